@@ -1,0 +1,1 @@
+"""A feature store and batch job system for colposcopy images."""

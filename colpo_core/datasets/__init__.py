@@ -1,0 +1,1 @@
+"""From a folder or a sheet to image rows and targets."""

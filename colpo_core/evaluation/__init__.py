@@ -1,0 +1,1 @@
+"""Splits by patient, the SVM, calibration and metrics."""

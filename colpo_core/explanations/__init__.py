@@ -1,0 +1,1 @@
+"""Attribution maps for a classifier, and their scoring."""

@@ -1,0 +1,1 @@
+"""Trained classifiers: the one path from image bytes to probabilities."""

@@ -1,0 +1,1 @@
+"""The jobs that join the stages, on Ray."""

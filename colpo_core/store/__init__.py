@@ -1,0 +1,1 @@
+"""The workspace: immutable Parquet files, atomic commits and read-only SQL."""

@@ -1,0 +1,151 @@
+"""The tables, defined once. `schemas/tables.json` is written from them."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    about: str
+    schema: pa.Schema
+    partitions: tuple[str, ...]  # folder names, left out of the files; the first one has its own commit log
+
+    @property
+    def stored(self) -> pa.Schema:
+        """The columns inside a file."""
+        return pa.schema([field for field in self.schema if field.name not in self.partitions])
+
+    def of(self, rows: list[dict]) -> pa.Table:
+        """Rows as they are stored. Columns that a row leaves out are null."""
+        return pa.Table.from_pylist(rows, schema=self.stored)
+
+
+def _table(name: str, about: str, partitions: tuple[str, ...], **columns: pa.DataType) -> Table:
+    return Table(name, about, pa.schema(columns.items()), partitions)
+
+
+TEXT, INTEGER, REAL = pa.string(), pa.int32(), pa.float64()
+# Elements that cannot be null need no validity levels, which makes Parquet lists quicker to read.
+VECTOR = pa.list_(pa.field("element", pa.float32(), nullable=False))
+PROBABILITIES = pa.map_(TEXT, REAL)
+
+IMAGES = _table(
+    "images",
+    "One row per dataset and path.",
+    ("dataset",),
+    dataset=TEXT,
+    path=TEXT,
+    image_id=TEXT,
+    patient=TEXT,
+    visit=TEXT,
+    view=TEXT,
+    site=TEXT,
+    width=INTEGER,
+    height=INTEGER,
+    blur=REAL,
+    glare=REAL,
+    exposure=REAL,
+    cervix_mask=TEXT,
+    lesion_mask=TEXT,
+    bytes=pa.int64(),
+    modified_ns=pa.int64(),
+)
+LABELS = _table(
+    "labels",
+    "One row per dataset, path and target that has a value.",
+    ("dataset",),
+    dataset=TEXT,
+    path=TEXT,
+    image_id=TEXT,
+    target=TEXT,
+    value=TEXT,
+)
+REJECTED = _table(
+    "rejected",
+    "One row per file or sheet row that was left out.",
+    ("dataset",),
+    dataset=TEXT,
+    path=TEXT,
+    reason=TEXT,
+    image_id=TEXT,
+)
+FINGERPRINTS = _table(
+    "fingerprints",
+    "One row per dataset and distinct image: what near copies are found by.",
+    ("dataset",),
+    dataset=TEXT,
+    image_id=TEXT,
+    fingerprint=pa.binary(),
+)
+NEAR_COPIES = _table(
+    "near_copies",
+    "One row per pair of different files that show one photo, found when the dataset was ingested.",
+    ("dataset",),
+    dataset=TEXT,
+    image_id=TEXT,
+    other_image_id=TEXT,
+)
+FEATURE_SETS = _table(
+    "feature_sets",
+    "One row per way of computing features.",
+    ("feature_set",),
+    feature_set=TEXT,
+    backbone=TEXT,
+    precision=TEXT,
+    weights_sha256=TEXT,
+    preprocessing=TEXT,
+    augmentation=TEXT,
+)
+FEATURES = _table(
+    "features",
+    "One row per feature set, image, variant and block.",
+    ("feature_set", "block"),
+    feature_set=TEXT,
+    image_id=TEXT,
+    variant=INTEGER,
+    block=INTEGER,
+    gap=VECTOR,
+    gmp=VECTOR,
+    cls=VECTOR,
+    has_cervix=pa.bool_(),
+)
+COHORTS = _table(
+    "cohorts",
+    "One row per run, repeat and image of its cohort.",
+    ("run_id",),
+    run_id=TEXT,
+    repeat=INTEGER,
+    fold=INTEGER,
+    dataset=TEXT,
+    path=TEXT,
+    image_id=TEXT,
+    patient=TEXT,
+    visit=TEXT,
+    view=TEXT,
+    site=TEXT,
+    fold_group=INTEGER,
+    label=TEXT,
+)
+PREDICTIONS = Table(
+    "predictions",
+    "One row per run, repeat and held-out image.",
+    pa.schema([*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES)]),
+    ("run_id",),
+)
+
+TABLES = {
+    table.name: table
+    for table in (
+        IMAGES,
+        LABELS,
+        REJECTED,
+        FINGERPRINTS,
+        NEAR_COPIES,
+        FEATURE_SETS,
+        FEATURES,
+        COHORTS,
+        PREDICTIONS,
+    )
+}
