@@ -1,0 +1,134 @@
+"""Finding weights by name: in a file, in the user's weights folder, in a cache, and only then online."""
+
+import json
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from platformdirs import user_cache_path
+
+from colpo_core.errors import UserError
+from colpo_core.networks.weights import Weights, file_hash
+from colpo_core.progress import say
+
+TORCHVISION = "torchvision/"
+SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+CHECKSUMS = "SHA256SUMS"
+
+
+def fetch_weights(backbone: str) -> Weights:
+    """Weights for `NAME`, or for `NAME=FILE`. A name is timm's, or `torchvision/NAME`."""
+    name, _, given = (part.strip() for part in backbone.partition("="))
+    card = _card(name)
+    file = Path(given).expanduser().resolve() if given else _in_folder(card["name"]) or _download(card)
+    if not file.is_file():
+        raise UserError(f"There is no weights file {file}. Check the path after {name}=.")
+    sha256 = file_hash(file)
+    _check_listed(file, sha256)
+    return Weights(card["name"], card["architecture"], tuple(card["mean"]), tuple(card["std"]), sha256, file)
+
+
+def file_stem(name: str) -> str:
+    """What a network's file is called in a weights folder."""
+    return name.replace("/", "-")
+
+
+def _in_folder(name: str) -> Path | None:
+    if not (folder := os.environ.get("COLPO_WEIGHTS")):
+        return None
+    files = (Path(folder).expanduser().resolve() / f"{file_stem(name)}{suffix}" for suffix in SUFFIXES)
+    return next((file for file in files if file.is_file()), None)
+
+
+def _check_listed(file: Path, sha256: str) -> None:
+    sums = file.with_name(CHECKSUMS)
+    lines = sums.read_text().splitlines() if sums.is_file() else []
+    if any(line[66:] == file.name and line[:64] != sha256 for line in lines):
+        raise UserError(f"{file} does not match its checksum in {sums}. Copy the folder again.")
+
+
+def _card(name: str) -> dict[str, Any]:
+    """What the library knows of a name. It is kept, since importing timm takes seconds."""
+    kept = user_cache_path("colpo") / f"timm-{version('timm')}" / f"{quote(name, safe='')[:200]}.json"
+    try:
+        return json.loads(kept.read_text())
+    except (OSError, ValueError):
+        card = _torchvision_card(name) if name.startswith(TORCHVISION) else _timm_card(name)
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    kept.write_text(json.dumps(card))
+    return card
+
+
+def _timm_card(name: str) -> dict[str, Any]:
+    import difflib
+
+    import timm
+
+    known = timm.list_models(include_tags=True)
+    if name not in known and name not in timm.list_models():
+        near = ", ".join(difflib.get_close_matches(name.lower(), known)) or "resnet50.tv_in1k"
+        raise UserError(
+            f'timm has no network "{name}". Did you mean {near}? For a local file, write NAME=FILE.'
+        )
+    architecture = name.partition(".")[0]
+    config = timm.get_pretrained_cfg(name)
+    return {
+        "name": f"{architecture}.{config.tag}" if config.tag else architecture,  # type: ignore[union-attr]
+        "architecture": architecture,
+        "mean": config.mean,  # type: ignore[union-attr]
+        "std": config.std,  # type: ignore[union-attr]
+        "hub": config.hf_hub_id,  # type: ignore[union-attr]
+    }
+
+
+def _torchvision_card(name: str) -> dict[str, Any]:
+    from torchvision import models
+
+    if (short := name.removeprefix(TORCHVISION)) not in models.list_models(models):
+        raise UserError(f'torchvision has no classifier "{short}". See torchvision.models.list_models().')
+    weights = next(iter(models.get_model_weights(short)))
+    transforms = weights.transforms()
+    return {
+        "name": name,
+        "architecture": name,
+        "mean": transforms.mean,
+        "std": transforms.std,
+        "url": weights.url,
+    }
+
+
+def _download(card: dict[str, Any]) -> Path:
+    try:
+        return _from_url(card["url"]) if "url" in card else _from_hub(card["hub"])
+    except Exception as error:
+        name = card["name"]
+        where = card.get("url") or f"https://huggingface.co/{card['hub'] or 'timm'}"
+        raise UserError(
+            f"The weights of {name} could not be downloaded ({type(error).__name__}). "
+            f"Get the file from {where} on a machine that can reach it. Then write {name}=FILE where you "
+            f"name the network, or save it as {file_stem(name)}.safetensors (or .pth) in a folder "
+            "and set COLPO_WEIGHTS to that folder."
+        ) from error
+
+
+def _from_hub(repository: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # hf_hub_download would ask the server for news even when the file is cached.
+    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
+        return Path(cached)
+    say(f"Downloading {repository} from huggingface.co")
+    return Path(hf_hub_download(repository, "model.safetensors"))
+
+
+def _from_url(url: str) -> Path:
+    from torch import hub
+
+    file = Path(hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
+    if not file.is_file():
+        say(f"Downloading {url}")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        hub.download_url_to_file(url, str(file), hash_prefix=file.stem.rpartition("-")[2])
+    return file

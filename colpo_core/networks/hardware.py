@@ -1,0 +1,35 @@
+"""Which precision a machine computes fastest in. Asking needs no torch unless there is a GPU."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+Precision = Literal["fp32", "bf16", "fp16"]
+DTYPES: dict[str, str] = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}  # attributes of torch
+
+_ISAS_WITH_BF16 = ("BF16", "FP16", "AMX", "AVX10", "ALL", "DEFAULT")
+
+
+def best_precision(device: str) -> Precision:
+    if device.startswith("cuda"):
+        return "fp16"
+    # Without these instructions torch emulates bf16, several times slower than fp32.
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    native = _cpu_flags() & {"avx512_bf16", "amx_bf16"} and any(isa in limit for isa in _ISAS_WITH_BF16)
+    return "bf16" if native else "fp32"
+
+
+def local_device() -> str:
+    """The device of a process that Ray did not place."""
+    if not any(Path(driver).exists() for driver in ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")):
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@cache
+def _cpu_flags() -> frozenset[str]:
+    info = Path("/proc/cpuinfo")
+    return frozenset(info.read_text().split()) if info.exists() else frozenset()

@@ -1,0 +1,50 @@
+"""A file of pretrained weights, known by its hash."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from colpo_core.errors import UserError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Weights:
+    name: str  # "resnet50.tv_in1k", or "torchvision/googlenet"
+    architecture: str  # "resnet50", or "torchvision/googlenet"
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    sha256: str
+    file: Path
+
+    def state(self) -> dict[str, Tensor]:
+        """The tensors by name. No code in the file is run."""
+        import torch
+
+        if file_hash(self.file) != self.sha256:
+            raise UserError(f"The weights in {self.file} have changed or are damaged. Restore the file.")
+        try:
+            state = torch.load(self.file, map_location="cpu", weights_only=True)  # safetensors too
+        except Exception as error:
+            raise UserError(
+                f"{self.file} is not a file of weights ({type(error).__name__}). "
+                "Give a .safetensors file, or a state dict saved by torch.save."
+            ) from error
+        state = state.get("state_dict", state.get("model", state))
+        return {name.removeprefix("module."): tensor for name, tensor in state.items()}
+
+    def misfit(self, detail: str) -> UserError:
+        return UserError(
+            f"{self.file} does not hold weights for {self.architecture}: {detail}. "
+            "Name the architecture that the file was saved from."
+        )
+
+
+def file_hash(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
