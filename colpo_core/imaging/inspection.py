@@ -1,0 +1,52 @@
+"""What the catalog records about a photo: its size, three quality scores and its fingerprint."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from colpo_core.imaging import fingerprint
+from colpo_core.imaging.decode import decode, image_size
+from colpo_core.imaging.resize import resize
+
+# Every photo is scored at one size, so that the scores do not depend on the camera's resolution.
+_SIDE = 224
+_GLARE_LEVEL = 230
+
+
+@dataclass(frozen=True)
+class Inspection:
+    width: int
+    height: int
+    blur: float
+    """0 is sharp, 1 has no detail."""
+    glare: float
+    """The fraction of the frame that is burnt out to white."""
+    exposure: float
+    """Mean brightness: 0 is black, 1 is white."""
+    fingerprint: bytes
+
+
+def inspect(data: bytes) -> Inspection:
+    """Score and fingerprint a photo from one reduced decode. Raises BadImage."""
+    pixels = resize(decode(data, at_least=_SIDE), _SIDE, _SIDE)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    burnt_out = cv2.inRange(pixels, np.full(3, _GLARE_LEVEL), np.full(3, 255))
+    return Inspection(
+        *image_size(data),
+        blur=_blur(grey),
+        glare=cv2.countNonZero(burnt_out) / burnt_out.size,
+        exposure=cv2.mean(grey)[0] / 255,
+        fingerprint=fingerprint.fingerprint(resize(grey, fingerprint.SIDE, fingerprint.SIDE)),
+    )
+
+
+def _blur(grey: np.ndarray) -> float:
+    """How much of the contrast between neighbours survives more blurring, along the worse axis."""
+    values = grey.astype(np.float32)
+    survived = []
+    for lines in (values, np.ascontiguousarray(values.T)):
+        before = np.abs(np.diff(lines))
+        after = np.abs(np.diff(cv2.blur(lines, (9, 1))))
+        survived.append(np.minimum(before, after).sum() / before.sum() if before.any() else 1.0)
+    return float(max(survived))

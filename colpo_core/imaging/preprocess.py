@@ -1,0 +1,80 @@
+"""From the bytes of a photo to the square of pixels that a network sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from colpo_core.imaging.decode import decode
+from colpo_core.imaging.region import cervix_region
+from colpo_core.imaging.resize import resize
+
+# Part of a feature set's identity: raise it when any change in this package alters prepared pixels.
+VERSION = 1
+
+Box = tuple[float, float, float, float]
+WHOLE_FRAME: Box = (0.0, 0.0, 1.0, 1.0)
+
+_DENOISING_STRENGTH = 3
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    size: int = 224
+    region: Literal["whole", "crop", "mask"] = "whole"
+    denoise: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
+    pixels: np.ndarray
+    """RGB uint8, size x size x 3."""
+    box: Box
+    """What the pixels show: left, top, right and bottom, as fractions of the upright original."""
+    has_cervix: bool | None
+    """None when no region was looked for. A frame with no cervix is kept whole."""
+
+
+def prepare(data: bytes, preprocessing: Preprocessing) -> Prepared:
+    """Decode, crop or mask, resize and denoise one photo. Raises BadImage."""
+    return prepare_all(data, [preprocessing])[0]
+
+
+def prepare_all(data: bytes, preprocessings: Sequence[Preprocessing]) -> list[Prepared]:
+    """`prepare` for each setting. Settings that need the same resolution share one decode."""
+    decoded = {side: decode(data, at_least=side) for side in set(map(_side_needed, preprocessings))}
+    prepared = {each: _prepare(decoded[_side_needed(each)], each) for each in set(preprocessings)}
+    return [prepared[each] for each in preprocessings]
+
+
+def _side_needed(preprocessing: Preprocessing) -> int:
+    return preprocessing.size * (2 if preprocessing.region == "crop" else 1)
+
+
+def _prepare(photo: np.ndarray, preprocessing: Preprocessing) -> Prepared:
+    size, box = preprocessing.size, WHOLE_FRAME
+    region = None if preprocessing.region == "whole" else cervix_region(photo)
+    if region and region.visible and preprocessing.region == "crop":
+        photo, box = _crop(photo, region.mask)
+    pixels = resize(photo, size, size)
+    if preprocessing.denoise:
+        pixels = _denoise(pixels)
+    if region and region.visible and preprocessing.region == "mask":
+        pixels[resize(region.mask.astype(np.uint8), size, size) == 0] = 0
+    return Prepared(pixels, box, region.visible if region else None)
+
+
+def _crop(photo: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, Box]:
+    height, width = mask.shape
+    left, top, across, down = cv2.boundingRect(mask.astype(np.uint8))
+    right, bottom = left + across, top + down
+    return photo[top:bottom, left:right], (left / width, top / height, right / width, bottom / height)
+
+
+def _denoise(pixels: np.ndarray) -> np.ndarray:
+    """Non-local means. OpenCV converts to Lab inside, and takes the input for BGR."""
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    bgr = cv2.fastNlMeansDenoisingColored(bgr, None, _DENOISING_STRENGTH, _DENOISING_STRENGTH, 7, 21)
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
