@@ -1,83 +1,143 @@
-"""Near copies of photos, found from their fingerprints: an index proposes pairs and geometry decides."""
+"""Near copies of photos, found from their fingerprints: sorting proposes pairs and geometry decides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from colpo_core.imaging.fingerprint import SIDE, SPOT, positions, turned_positions
+from colpo_core.imaging.fingerprint import SIDE, SPOT, posed_positions, positions
 
-_TABLES = 2
-_KEY_BITS = 28
-_CROWDED = 24
-_LEAST_VOTES = 2
-_BATCH = 2_000
+_GRID = 4
+_SORTS = range(0, 32, 4)
+_WINDOW = 6
+_CROWD = 24
+_VOTE_BITS = 11
+_LEAST_VOTES = 3
+_BATCH = 200_000
 
-_MOST_DIFFERENT_BITS = 16
+_MATCH_BITS = 18
 _LEAST_MATCHES = 8
+_LEAST_SPOTS = 24
 _TOLERANCE = 1.5
 _LEAST_AGREEMENT = 0.5
+_NEIGHBOURHOOD = 20
+_LEAST_LOCAL_AGREEMENT = 0.2
 
 
 def near_copies(new: Sequence[bytes], known: Sequence[bytes] = ()) -> list[tuple[int, int]]:
-    """Sorted pairs (i, j) with i < j, where i indexes `new` and j indexes `new` followed by `known`."""
+    """Sorted pairs (i, j) with i < j, where i indexes `new` and j indexes `new` followed by `known`.
+
+    Dozens of copies of one photo come back as a connected group, not as every possible pair.
+    """
     if not len(new):
         return []
-    photos = [np.frombuffer(each, SPOT) for each in (*new, *known)]
-    return [(i, j) for i, j in _candidates(photos, len(new)) if _is_copy(photos[i], photos[j])]
+    photos = [*new, *known]
+    return [
+        (i, j)
+        for i, j in _candidates(photos, len(new))
+        if _is_copy(np.frombuffer(photos[i], SPOT), np.frombuffer(photos[j], SPOT))
+    ]
 
 
-def _candidates(photos: list[np.ndarray], new: int) -> list[tuple[int, int]]:
-    """Pairs that share several keys."""
-    votes = [np.zeros(0, np.int64)]
-    for table in range(_TABLES):
-        for first, second in _sharing_a_key(_index(photos, table)):
-            wanted = (first < new) & (first != second)
-            votes.append(first[wanted] * len(photos) + second[wanted])
-    pairs, counts = np.unique(np.concatenate(votes), return_counts=True)
-    return [divmod(pair, len(photos)) for pair in pairs[counts >= _LEAST_VOTES].tolist()]
+def _candidates(photos: list[bytes], new: int) -> list[tuple[int, int]]:
+    """Pairs of photos in which several spots look alike and lie in the same part of the frame."""
+    spots = np.frombuffer(b"".join(photos), SPOT)
+    if not len(spots):
+        return []
+    counts = np.array([len(photo) for photo in photos]) // SPOT.itemsize
+    owners = np.repeat(np.arange(len(photos), dtype=np.int32), counts)
+    cells = np.concatenate([_cells(spots[start : start + _BATCH]) for start in range(0, len(spots), _BATCH)])
+    groups = [np.flatnonzero(cells == cell).astype(np.uint32) for cell in range(_GRID**2)]
+
+    # A caption or a crosshair recurs in every photo of a device, and would propose all their pairs.
+    # Where most of a photo recurs, though, it is the photo itself that has many copies.
+    common = np.zeros(len(spots), bool)
+    for group in groups:
+        common[group] = _is_common(spots["code"][group])
+    much_copied = np.bincount(owners[common], minlength=len(photos)) > counts / 2
+    useful = ~common | much_copied[owners]
+
+    votes = []
+    for group in groups:
+        members = group[useful[group]]
+        first, second = _look_alikes(spots["code"][members], owners[members], new)
+        votes.append(first * len(photos) + second)
+    pairs, tally = np.unique(np.concatenate(votes), return_counts=True)
+    return [divmod(pair, len(photos)) for pair in pairs[tally >= _LEAST_VOTES].tolist()]
 
 
-def _index(photos: list[np.ndarray], table: int) -> np.ndarray:
-    entries = []
-    for start in range(0, len(photos), _BATCH):
-        batch = photos[start : start + _BATCH]
-        spots = np.frombuffer(b"".join(each.tobytes() for each in batch), SPOT)
-        owners = np.repeat(np.arange(start, start + len(batch)), [len(each) for each in batch])
-        cells = ((turned_positions(spots) / SIDE + 0.5) * 3).astype(np.int64) @ (1, 3)
-        bits = (spots["code"] >> (table * 14)).astype(np.int64) & (2**_KEY_BITS - 1)
-        entries.append((cells << _KEY_BITS | bits) << 31 | owners)
-    index = np.concatenate(entries)
-    index.sort()
-    return index
+def _cells(spots: np.ndarray) -> np.ndarray:
+    column, row = ((_xy(posed_positions(spots)) / SIDE + 0.5) * _GRID).astype(np.uint8).T
+    return row * _GRID + column
 
 
-def _sharing_a_key(index: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    keys, owners = index >> 31, index & (2**31 - 1)
-    at = np.arange(len(keys))
-    for gap in range(1, _CROWDED):
-        at = at[at + gap < len(keys)]
-        at = at[keys[at] == keys[at + gap]]
-        yield owners[at], owners[at + gap]
+def _sort(codes: np.ndarray, first_bit: int) -> np.ndarray:
+    """The order of the codes by their 32 steadiest bits, read round from `first_bit`."""
+    steady = codes & 0xFFFFFFFF
+    keys = (steady << 32 | steady) >> first_bit << 32
+    return np.sort(keys | np.arange(len(codes), dtype=np.uint64)).astype(np.uint32)
+
+
+def _alike(codes: np.ndarray, gap: int) -> np.ndarray:
+    """The places whose code is nearly the one `gap` further on."""
+    return np.flatnonzero(np.bitwise_count(codes[:-gap] ^ codes[gap:]) <= _VOTE_BITS)
+
+
+def _is_common(codes: np.ndarray) -> np.ndarray:
+    common = np.zeros(len(codes), bool)
+    for first_bit in _SORTS:
+        order = _sort(codes, first_bit)
+        places = _alike(codes[order], _CROWD)
+        common[order[places]] = common[order[places + _CROWD]] = True
+    return common
+
+
+def _look_alikes(codes: np.ndarray, owners: np.ndarray, new: int) -> tuple[np.ndarray, np.ndarray]:
+    """The two owners of each pair of similar codes that some sorting brings within a window.
+
+    The window is fixed, so the work grows with the number of codes and not with its square.
+    """
+    found = []
+    for first_bit in _SORTS:
+        order = _sort(codes, first_bit)
+        ordered = codes[order]
+        for gap in range(1, _WINDOW + 1):
+            places = _alike(ordered, gap)
+            one, other = order[places].astype(np.int64), order[places + gap]
+            found.append(np.minimum(one, other) << 32 | np.maximum(one, other))
+    pairs = np.unique(np.concatenate(found))
+    first, second = owners[pairs >> 32].astype(np.int64), owners[pairs & 0xFFFFFFFF]
+    wanted = (first < new) & (first != second)
+    return first[wanted], second[wanted]
 
 
 def _is_copy(first: np.ndarray, second: np.ndarray) -> bool:
-    return agreement(first, second) >= _LEAST_AGREEMENT
-
-
-def agreement(first: np.ndarray, second: np.ndarray) -> float:
-    different = np.bitwise_count(first["code"][:, None] ^ second["code"])
-    i, j = np.nonzero(different <= _MOST_DIFFERENT_BITS)
-    close = np.abs(turned_positions(first)[i] - turned_positions(second)[j]).max(axis=1) < SIDE / 5
-    i, j = i[close], j[close]
-    if len(i) < _LEAST_MATCHES:
-        return 0.0
-    source, target = positions(first), positions(second)
-    matrix, inliers = cv2.estimateAffine2D(
-        source[i], target[j], ransacReprojThreshold=_TOLERANCE, maxIters=200
+    """Whether one affine map lays the spots of the two photos on each other, all over their overlap."""
+    matrix = _align(first, second)
+    if matrix is None:
+        return False
+    here, there = (_xy(positions(first)) @ matrix[:, :2].T + matrix[:, 2]) @ (1, 1j), positions(second)
+    close = np.abs(here[:, None] - there) <= _TOLERANCE
+    overlap = np.abs(here) <= np.abs(there).max()
+    points, agrees = here[overlap], close.any(axis=1)[overlap]
+    if len(points) < _LEAST_SPOTS:
+        return False
+    # A shared overlay agrees perfectly in some places, while the tissue beside it does not agree at all.
+    neighbours = np.argsort(np.abs(points[:, None] - points))[:, :_NEIGHBOURHOOD]
+    return (
+        agrees.mean() >= _LEAST_AGREEMENT and agrees[neighbours].mean(axis=1).min() >= _LEAST_LOCAL_AGREEMENT
     )
-    if matrix is None or inliers.sum() < _LEAST_MATCHES:
-        return 0.0
-    moved = source @ matrix[:, :2].T + matrix[:, 2]
-    near = np.linalg.norm(moved[:, None] - target, axis=2) <= _TOLERANCE
-    return float(near.any(axis=1).sum() / min(len(first), len(second)))
+
+
+def _align(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
+    i, j = np.nonzero(np.bitwise_count(first["code"][:, None] ^ second["code"]) <= _MATCH_BITS)
+    nearby = np.abs(posed_positions(first[i]) - posed_positions(second[j])) < SIDE / 4
+    if nearby.sum() < _LEAST_MATCHES:
+        return None
+    source, target = _xy(positions(first[i[nearby]])), _xy(positions(second[j[nearby]]))
+    matrix, inliers = cv2.estimateAffine2D(source, target, ransacReprojThreshold=_TOLERANCE, maxIters=200)
+    return matrix if matrix is not None and inliers.sum() >= _LEAST_MATCHES else None
+
+
+def _xy(points: np.ndarray) -> np.ndarray:
+    return np.stack([points.real, points.imag], axis=1)
