@@ -1,0 +1,124 @@
+"""What each row of a user's sheet says: whose it is, which file, and the labels."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from colpo_core.datasets.rows import NONE, Options
+from colpo_core.datasets.sheets import NoHeader, Sheet, read_sheet
+from colpo_core.datasets.views import VIEWS, view_of
+from colpo_core.datasets.words import column_name, is_no_result, quoted, tidy, value_key
+from colpo_core.errors import UserError
+from colpo_core.files import Location
+
+# Besides its own name, the titles that leave no doubt about a column's role.
+ROLES = {
+    "path": ("file", "filename", "file_name", "filepath", "file_path", "image_path", "image_file", "image"),
+    "patient": ("patient_id", "patientid", "patient_no", "patient_number"),
+    "visit": ("visit_id", "visit_no", "visit_number"),
+    "view": (),
+    "site": ("site_id",),
+    "cervix_mask": (),
+    "lesion_mask": (),
+}
+MASKS = ("cervix_mask", "lesion_mask")
+
+
+@dataclass(slots=True)
+class Record:
+    row: int
+    facts: dict[str, str]  # by role; blank cells are left out
+    labels: dict[str, str]
+
+
+@dataclass
+class Records:
+    sheet: Sheet
+    roles: dict[str, str]  # role to column
+    rows: list[Record]
+
+
+def read_records(file: Location, options: Options) -> Records:
+    """Read a sheet. Problems in rows are gathered in its `sheet`, for the caller to add to and check."""
+    given = {role: column_name(name) for role in ROLES if (name := getattr(options, f"{role}_column"))}
+    keys = [name for role in ("path", "patient") for name in (given.get(role), role, *ROLES[role]) if name]
+    try:
+        sheet = read_sheet(file, keys, options.worksheet)
+    except NoHeader as error:
+        raise NoHeader(
+            f'{error} A sheet needs a header with a "path" or a "patient" column. '
+            "If yours have other titles, pass --path-column TITLE and --patient-column TITLE."
+        ) from None
+    roles = _roles(sheet, given)
+    for name, count in Counter(filter(None, sheet.columns)).items():
+        if count > 1:
+            sheet.complain(sheet.header_row, f'{count} columns are called "{name}". Rename all but one.')
+    role_places = {role: sheet.columns.index(name) for role, name in roles.items()}
+    label_places = {name: at for at, name in enumerate(sheet.columns) if name and name not in roles.values()}
+    rows = []
+    for number, cells in sheet.rows:
+        facts = {
+            role: fact for role, at in role_places.items() if (fact := _fact(sheet, number, role, cells[at]))
+        }
+        labels = {name: value for name, at in label_places.items() if (value := tidy(cells[at]))}
+        rows.append(Record(number, facts, labels))
+    return Records(sheet, roles, rows)
+
+
+def merge(sheet: Sheet, first: Record, second: Record, subject: str) -> None:
+    """Add a later row about the same thing to the first one. They must not contradict each other."""
+    for kept, added in ((first.facts, second.facts), (first.labels, second.labels)):
+        for name, value in added.items():
+            earlier = kept.setdefault(name, value)
+            if name == "path" or value_key(earlier) == value_key(value) or is_no_result(value):
+                continue
+            if is_no_result(earlier):
+                kept[name] = value
+            else:
+                values = f'"{earlier}" (row {first.row}) and "{value}"'
+                sheet.complain(second.row, f'{subject} has two values for "{name}": {values}.')
+
+
+def _roles(sheet: Sheet, given: dict[str, str]) -> dict[str, str]:
+    roles = {}
+    titles = quoted(filter(None, sheet.columns), 30)
+    for role, others in ROLES.items():
+        option = f"--{role.replace('_', '-')}-column"
+        if given.get(role) == NONE:
+            continue
+        if role in given:
+            if given[role] not in sheet.columns:
+                raise UserError(
+                    f'{sheet.file.name} has no column "{given[role]}", which {option} named, now or '
+                    f"earlier. Pass {option} with one of {titles}, or with {NONE}."
+                )
+            roles[role] = given[role]
+            continue
+        free = [name for name in dict.fromkeys(sheet.columns) if name not in given.values()]
+        found = [role] if role in free else [name for name in free if name in others]
+        if len(found) > 1:
+            raise UserError(
+                f"{sheet.file.name}: each of {quoted(found)} may be the {role}. Choose with {option}."
+            )
+        if found:
+            roles[role] = found[0]
+    return roles
+
+
+def _fact(sheet: Sheet, row: int, role: str, cell: str) -> str | None:
+    if role == "path":
+        return cell
+    text = tidy(cell)
+    if is_no_result(text):
+        return None
+    if role in MASKS:
+        return cell
+    if role == "view":
+        if not (view := view_of(text)):
+            remedy = f"Use {', '.join(VIEWS)}, or pass --view-column {NONE}"
+            sheet.complain(row, f'"{text}" is not a view. {remedy} if the column means something else.')
+        return view
+    if re.fullmatch(r"\d[.,]\d+E\+\d+", text, re.IGNORECASE):
+        sheet.complain(row, f'a spreadsheet has rounded the {role} to "{text}". Format the column as text.')
+    # A column of whole numbers with a gap in it is exported as 7.0, 8.0.
+    return re.sub(r"^(\d+)\.0$", r"\1", text)

@@ -1,0 +1,81 @@
+"""What reading a folder or a sheet takes and gives."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from colpo_core.files import Listed, Location
+
+NONE = "none"  # as an option's value, switches off what would be found or remembered
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user said about a source. A dataset remembers it."""
+
+    labels: str | None = None
+    worksheet: str | None = None
+    path_column: str | None = None
+    patient_column: str | None = None
+    visit_column: str | None = None
+    view_column: str | None = None
+    site_column: str | None = None
+    cervix_mask_column: str | None = None
+    lesion_mask_column: str | None = None
+    patient_pattern: str | None = None
+    each_image_a_patient: bool = False
+    shared_ids: bool = False
+
+
+@dataclass(slots=True)
+class Photo:
+    file: Listed  # its path is relative to the root, or absolute where it lies outside
+    patient: str | None = None
+    visit: str | None = None
+    view: str | None = None
+    site: str | None = None
+    cervix_mask: str | None = None
+    lesion_mask: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+
+class LeftOut(NamedTuple):
+    reason: str
+    site: str | None = None
+    patient: str | None = None  # where known, so that a deleted patient leaves no row here either
+
+
+@dataclass
+class Listing:
+    """A source's photos, as far as names and sheets tell. No image has been opened."""
+
+    root: Location
+    layout: str
+    photos: list[Photo] = field(default_factory=list)
+    left_out: dict[str, LeftOut] = field(default_factory=dict)  # by path
+    sheet: Location | None = None  # the user's own
+    targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # name to classes, positive and about
+    masks_are_outlines: bool = False
+    photos_without_row: list[str] = field(default_factory=list)
+    rows_without_photo: list[str] = field(default_factory=list)
+    near_matches: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def leave_out(self, photo: Photo, reason: str) -> None:
+        self.left_out[photo.path] = LeftOut(reason, photo.site, photo.patient)
+
+    def has_no_row(self, photo: Photo, sheet: Location) -> None:
+        self.photos_without_row.append(photo.path)
+        self.leave_out(photo, f"{sheet.name} has no row for this photo")
+
+
+def declare(about: str, *classes: str) -> dict[str, Any]:
+    """A target as a dataset describes it. Of two classes, the second is the positive one."""
+    return {"classes": list(classes), "positive": classes[1] if len(classes) == 2 else None, "about": about}
+
+
+def yes_no(answer: bool) -> str:
+    return "yes" if answer else "no"

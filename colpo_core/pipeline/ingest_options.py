@@ -1,0 +1,43 @@
+"""What an ingest assumes where the user is silent: the dataset's name, and the options of its last ingest."""
+
+import posixpath
+import re
+from dataclasses import asdict, replace
+from typing import Any
+
+from colpo_core.datasets.rows import NONE, Listing, Options
+from colpo_core.errors import UserError
+from colpo_core.files import Location
+from colpo_core.store.catalog import Description
+
+VAGUE_NAMES = ("labels", "dataset", "data", "images")
+
+
+def default_name(source: Location) -> str:
+    name = source.name if source.is_folder() else posixpath.splitext(source.name)[0]
+    if name.lower() in VAGUE_NAMES:
+        name = source.parent.name or name
+    return re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "dataset"
+
+
+def recall(given: dict[str, Any], last: Description | None, root: Location) -> Options:
+    """The options given now, and those of the last ingest where none replaces them."""
+    given = {key: value for key, value in given.items() if value is not None}
+    if given.get("each_image_a_patient") and given.get("patient_pattern", NONE) != NONE:
+        raise UserError("--each-image-a-patient contradicts --patient-pattern. Pass one of them.")
+    if given.get("labels", NONE) != NONE:
+        given["labels"] = Location.of(given["labels"]).uri
+    remembered = dict(last.options) if last else {}
+    if last and remembered.get("labels", NONE) != NONE:
+        remembered["labels"] = replace(last, root=root.uri).locate(remembered["labels"]).uri
+    if given.keys() & {"patient_column", "patient_pattern"}:
+        remembered.pop("each_image_a_patient", None)
+    if given.get("each_image_a_patient") or given.get("patient_pattern") == NONE:
+        given["patient_pattern"] = None
+    return Options(**remembered | given)
+
+
+def to_remember(options: Options, listing: Listing) -> dict[str, Any]:
+    if listing.sheet:  # relative where it can be, so that it follows a folder that moves
+        options = replace(options, labels=listing.sheet.uri.removeprefix(f"{listing.root}/"))
+    return {key: value for key, value in asdict(options).items() if value}
