@@ -1,5 +1,6 @@
 """Near copies of photos, found from their fingerprints: sorting proposes pairs and geometry decides."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 import cv2
@@ -7,18 +8,20 @@ import numpy as np
 
 from colpo_core.imaging.fingerprint import SIDE, SPOT, posed_positions, positions
 
-_GRID = 4
+# Proposing pairs.
+_GRID = 4  # Spots are compared within the cells of a grid with this many columns and rows.
 _SORTS = range(0, 32, 4)
 _WINDOW = 6
-_CROWD = 24
-_VOTE_BITS = 11
+_CROWD = 24  # A code with about this many look-alikes is common.
+_VOTE_BITS = 11  # Codes that differ in no more bits look alike.
 _LEAST_VOTES = 3
 _BATCH = 200_000
 
+# Deciding. Copies agree in about 80% of their spots, and chance gives under 10%.
 _MATCH_BITS = 18
 _LEAST_MATCHES = 8
 _LEAST_SPOTS = 24
-_TOLERANCE = 1.5
+_TOLERANCE = 1.5  # Pixels of the fingerprint's square.
 _LEAST_AGREEMENT = 0.5
 _NEIGHBOURHOOD = 20
 _LEAST_LOCAL_AGREEMENT = 0.2
@@ -27,16 +30,32 @@ _LEAST_LOCAL_AGREEMENT = 0.2
 def near_copies(new: Sequence[bytes], known: Sequence[bytes] = ()) -> list[tuple[int, int]]:
     """Sorted pairs (i, j) with i < j, where i indexes `new` and j indexes `new` followed by `known`.
 
-    Dozens of copies of one photo come back as a connected group, not as every possible pair.
+    Many copies of one photo come back as a connected group, not as every possible pair. Even so, each
+    new copy of a known photo is paired with a known one.
     """
     if not len(new):
         return []
     photos = [*new, *known]
-    return [
-        (i, j)
-        for i, j in _candidates(photos, len(new))
-        if _is_copy(np.frombuffer(photos[i], SPOT), np.frombuffer(photos[j], SPOT))
-    ]
+    pairs = {(i, j) for i, j in _candidates(photos, len(new)) if _is_copy(photos[i], photos[j])}
+    pairs |= {(i, j) for i, j in _known_through_others(pairs, len(new)) if _is_copy(photos[i], photos[j])}
+    return sorted(pairs)
+
+
+def _known_through_others(pairs: set[tuple[int, int]], new: int) -> set[tuple[int, int]]:
+    """For each new photo that reaches a known one only through other new photos, that pair."""
+    linked = defaultdict(list)
+    for i, j in sorted(pairs):
+        linked[i].append(j)
+        linked[j].append(i)
+    nearest_known = {photo: photo for photo in linked if photo >= new}
+    queue = deque(nearest_known)
+    while queue:
+        photo = queue.popleft()
+        for other in linked[photo]:
+            if other not in nearest_known:
+                nearest_known[other] = nearest_known[photo]
+                queue.append(other)
+    return {(i, j) for i, j in nearest_known.items() if i < new} - pairs
 
 
 def _candidates(photos: list[bytes], new: int) -> list[tuple[int, int]]:
@@ -111,8 +130,9 @@ def _look_alikes(codes: np.ndarray, owners: np.ndarray, new: int) -> tuple[np.nd
     return first[wanted], second[wanted]
 
 
-def _is_copy(first: np.ndarray, second: np.ndarray) -> bool:
+def _is_copy(one: bytes, other: bytes) -> bool:
     """Whether one affine map lays the spots of the two photos on each other, all over their overlap."""
+    first, second = np.frombuffer(one, SPOT), np.frombuffer(other, SPOT)
     matrix = _align(first, second)
     if matrix is None:
         return False

@@ -13,6 +13,8 @@ from PIL import Image
 _CANVAS = 160
 _Y, _X = np.mgrid[-1 : 1 : _CANVAS * 1j, -1 : 1 : _CANVAS * 1j].astype(np.float32)
 _CERVIX, _WALL, _OS, _ACETOWHITE = (205, 118, 122), (120, 52, 56), (120, 30, 40), (232, 220, 216)
+# A map that merely points at the middle of the frame must not find the lesion.
+_OFF_CENTRE = (16 * (np.hypot(_X, _Y) - 0.1)).clip(0, 1)
 _GRAIN_SLACK = 64
 
 
@@ -35,7 +37,7 @@ def synthetic_photo(
 
     cervix = _blob(shot, centre, radii, roughness=0.02)
     site = centre + distance * radii * (np.cos(angle), np.sin(angle))
-    patch = _blob(shot, site, np.full(2, extent), roughness=0.08) * cervix * lesion
+    patch = _blob(shot, site, np.full(2, extent), roughness=0.08) * cervix * _OFF_CENTRE * lesion
     canvas = np.full((_CANVAS, _CANVAS, 3), _WALL + tint, np.float32)
     canvas = _paint(canvas, cervix, _CERVIX + tint)
     canvas = _paint(canvas, _blob(shot, centre, shot.uniform((0.08, 0.04), (0.16, 0.08)), 0.1), _OS)
