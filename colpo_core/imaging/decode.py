@@ -14,12 +14,14 @@ SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff",
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _PNG_BIT_DEPTH_OFFSET = 24
+_PNG_METADATA = (b"eXIf", b"exif", b"adobe.xmp")
 _TOO_LARGE = f"the image is over the limit of {MAX_PIXELS // 1_000_000} megapixels"
 
-# Pillow warns of odd metadata and of large images, naming no file. Either is harmless or becomes a
-# BadImage. The filter is set once because `catch_warnings` is unsafe in the threads that decode.
+# The libraries warn of odd metadata and of large images, naming no file. Either is harmless or becomes
+# a BadImage. The filters are set once because `catch_warnings` is unsafe in the threads that decode.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
 
 
 class BadImage(UserError):
@@ -31,7 +33,7 @@ def image_size(data: bytes) -> tuple[int, int]:
     image = _open(data)
     width, height = image.size
     # Pillow reports a TIFF's size upright already. Its PNG reader decodes the file to look for EXIF.
-    if image.format == "TIFF" or (image.format == "PNG" and b"eXIf" not in data and b"xif" not in data):
+    if image.format == "TIFF" or (image.format == "PNG" and not any(mark in data for mark in _PNG_METADATA)):
         return width, height
     return (height, width) if _orientation(image) in (5, 6, 7, 8) else (width, height)
 
@@ -40,11 +42,13 @@ def decode(data: bytes, at_least: int | None = None) -> np.ndarray:
     """Upright RGB uint8 pixels. A JPEG may come out smaller, with both sides `at_least` long."""
     image = _open(data)
     try:
+        if image.format == "TIFF":
+            _check_tiff(image, data)
         if at_least is not None:
             image.draft(None, (at_least, at_least))
         image.load()
         return _to_rgb(image, data)
-    except MemoryError:
+    except (BadImage, MemoryError):
         raise
     except Exception as error:  # Pillow's readers raise many types on damaged input.
         raise BadImage(f"the file is truncated or damaged ({error})") from error
@@ -64,6 +68,16 @@ def _open(data: bytes) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise BadImage(f"{_TOO_LARGE} ({image.width} x {image.height})")
     return image
+
+
+def _check_tiff(image: Image.Image, data: bytes) -> None:
+    tags, tag = image.getexif(), ExifTags.Base
+    # libtiff would notice this too, and say so on stderr.
+    if np.max(np.add(tags.get(tag.StripOffsets, 0), tags.get(tag.StripByteCounts, 0))) > len(data):
+        raise BadImage("the file is truncated")
+    # Both libraries scramble these without complaint.
+    if tags.get(tag.PlanarConfiguration) == 2 and image.mode[:3] == "RGB" and _has_16_bits(image, data):
+        raise BadImage("16-bit TIFF with separate colour planes is not supported; save it as PNG")
 
 
 def _orientation(image: Image.Image) -> int:

@@ -1,9 +1,11 @@
+import io
 import struct
 import zlib
 
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
@@ -117,6 +119,22 @@ def test_a_jpeg_whose_end_was_never_written_is_refused(encode, photo):
     data = encode(photo)
     with pytest.raises(BadImage, match="truncated"):
         decode(data[: len(data) // 2].ljust(len(data), b"\0"))
+
+
+def test_tiffs_from_scientific_software_are_read_quietly_or_refused(photo, capfd):
+    def tiff(samples, **options):
+        file = io.BytesIO()
+        tifffile.imwrite(file, samples, photometric="rgb", **options)
+        return file.getvalue()
+
+    deep = photo.astype(np.uint16) * 16
+    private_tag, sideways = (65000, "s", 0, "camera", True), (ExifTags.Base.Orientation, "H", 1, 6, True)
+    assert_looks_like(decode(tiff(np.rot90(deep), extratags=[private_tag, sideways])), photo, within=1)
+    with pytest.raises(BadImage, match="colour planes"):
+        decode(tiff(deep.transpose(2, 0, 1), planarconfig="separate"))
+    with pytest.raises(BadImage, match="truncated"):
+        decode(tiff(photo, compression="zlib")[:20_000])
+    assert capfd.readouterr().err == ""
 
 
 def test_the_reason_is_named(encode, photo):
