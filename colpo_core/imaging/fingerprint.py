@@ -72,7 +72,8 @@ def _describe(smooth: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.n
     detail = smooth - cv2.GaussianBlur(smooth, (0, 0), 2 * _SPOT_SCALE)
     # Without this, one reflection would decide the codes of all the spots near it.
     detail /= cv2.GaussianBlur(np.abs(detail), (0, 0), 2 * _SPOT_SCALE) + 0.5
-    slopes = _sample(smooth, centres[:, None] + _PATCH) @ _SLOPE
+    # As a matrix product, this small sum would wake every BLAS thread.
+    slopes = (_sample(smooth, centres[:, None] + _PATCH) * _SLOPE).sum(axis=1)
     direction = np.round(np.angle(slopes) / (2 * np.pi) * _DIRECTIONS).astype(int) % _DIRECTIONS
     patches = _sample(detail, centres[:, None] + _heading(direction)[:, None] * _PATCH).reshape(-1, 16, 16)
     spectra = _COSINES @ patches @ _COSINES.T
