@@ -49,7 +49,9 @@ ingest_options = options(
         default=None,
         help="State that an identifier means the same woman at every site and in every class folder.",
     ),
-    click.option("--force", is_flag=True, help="Accept an empty source, or another folder for a known name."),
+    click.option("--reread", is_flag=True, help="Hash files again even if their size and time are the same."),
+    click.option("--new-root", is_flag=True, help="Accept another folder for a known dataset."),
+    click.option("--allow-empty", is_flag=True, help="Accept a source with no images, and empty the dataset."),
 )
 
 
@@ -93,8 +95,7 @@ def _lines(result: Ingested) -> Iterator[str]:
     yield from _section(
         "Conflicting labels, which training refuses without --patient-label worst or drop",
         [
-            f"patient {c.patient}{f', visit {c.visit}' if c.visit else ''}: "
-            f"{c.target} is {' and '.join(c.values)}"
+            f"patient {c.patient}{f', visit {c.visit}' if c.visit else ''}: {c.target} is {' and '.join(c.values)}"
             for c in result.conflicts
         ],
     )

@@ -25,11 +25,14 @@ def read_annocerv(tree: Tree) -> Listing | None:
     images = tree.images()
     cases = [(file, found) for file in images if (found := CASE.fullmatch(file.path))]
     folders = {found[1] for _, found in cases if NAME.match(found[3])}
-    if len(folders) != 1:
+    if len(folders) != 1 or 2 * len(cases) <= len(images):
         return None
     (folder,) = folders
     listing = Listing(tree.root, "annocerv", masks_are_outlines=True)
-    scores = _scores(tree, folder, max(int(found[2]) for _, found in cases))
+    home = tree.root / folder.rstrip("/") if folder else tree.root
+    listing.published_sheets = [file for file in (home / SCORES, home.parent / SCORES) if file.is_file()]
+    last_case = max(int(found[2]) for _, found in cases)
+    scores = _scores(listing.published_sheets[0], last_case) if listing.published_sheets else {}
     if scores:
         listing.targets = dict(TARGETS)
     else:
@@ -56,11 +59,7 @@ def _labels(score: int) -> dict[str, str]:
     return {"swede": str(score), "swede_class": band, "swede5plus": yes_no(score >= 5)}
 
 
-def _scores(tree: Tree, folder: str, last_case: int) -> dict[int, int]:
-    cases = tree.root / folder.rstrip("/") if folder else tree.root
-    places: list[Location] = [cases / SCORES, cases.parent / SCORES]
-    if not (file := next(filter(Location.is_file, places), None)):
-        return {}
+def _scores(file: Location, last_case: int) -> dict[int, int]:
     (grid,) = read_grids(file, lambda rows: sum(map(len, rows))).values()
     lines = {number: " ".join(row).strip() for number, row in enumerate(grid, 1)}
     last_line = max((number for number, line in lines.items() if line), default=0)

@@ -38,9 +38,7 @@ def _separated(name: str, data: bytes, score: Callable[[Grid], Any]) -> Grid:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(
-            f'{name}, row {line}: the text is not UTF-8. Save it as "CSV UTF-8" or XLSX.'
-        ) from None
+        raise UserError(f'{name}, row {line}: the text is not UTF-8. Save it as "CSV UTF-8" or XLSX.') from None
     if "\0" in text:
         raise UserError(f'{name} is not UTF-8 text: it holds zero bytes. Save it as "CSV UTF-8" or XLSX.')
 
@@ -89,9 +87,7 @@ def _workbook(name: str, data: bytes) -> dict[str, Grid]:
     import openpyxl
 
     try:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # about styles and validation rules, which are not read
+        with warnings.catch_warnings(action="ignore"):  # about styles and validation rules, which are not read
             values = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
             formulas = openpyxl.load_workbook(io.BytesIO(data), read_only=True)
     except Exception as error:  # openpyxl passes on whatever zipfile and the XML parser raise

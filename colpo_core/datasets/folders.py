@@ -10,25 +10,26 @@ from colpo_core.datasets.views import view_of
 from colpo_core.datasets.words import few, fold, tidy, value_key
 
 MAX_CLASS_FOLDERS = 12
-SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|additional")
+SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|additional.*")
 NUMBERED_CLASS = re.compile(r".*(cin|type|class|grade|stage|tz|swede|sil)[\d+-]+")
 OCCASION = re.compile(r"(visit|exam|session|batch|day|fold)\d+|baseline|followup|\d{4}[-_.]\d\d([-_.]\d\d)?")
 CONTAINER = re.compile(r"(im(a?ge?s?)|photos?|raw|originals?|aug(mented)?|cropped|resized|processed)\d*")
-MALHARI = re.compile(r"(^|/)colposcop\w*/cin ?\d/[^/]+/", re.IGNORECASE)
+PAP = re.compile(r"(^|/)pap/", re.IGNORECASE)
+COLPOSCOPIC = re.compile(r"(^|/)colposcop\w*/", re.IGNORECASE)
+MALHARI = re.compile(r"(^|/)colposcopic/cin ?\d/[^/]+/", re.IGNORECASE)
 
 
 def read_class_folders(listing: Listing, shared_ids: bool, stated: bool) -> None:
     """Label photos by their class folder and, unless patients are `stated`, by the patient folder inside."""
-    malhari = [photo for photo in listing.photos if MALHARI.search(f"{listing.root.name}/{photo.path}")]
-    if malhari:
-        listing.photos = malhari  # the Pap smears beside them are another examination
-    placed = [(photo, folders) for photo, folders in _folders(listing.photos, bool(malhari)) if folders]
+    examined = [photo for photo in listing.photos if not PAP.search(photo.path)]
+    if any(COLPOSCOPIC.search(photo.path) for photo in examined):
+        listing.photos = examined  # the Pap smears beside them are another examination
+    malhari = bool(examined) and all(MALHARI.search(f"{listing.root.name}/{p.path}") for p in listing.photos)
+    placed = [(photo, folders) for photo, folders in _folders(listing.photos, malhari) if folders]
     classes = {folders[0] for _, folders in placed}
     if not malhari and not _are_classes(classes):
         return
-    if any(
-        photo.labels or folders[0] in (photo.patient, photo.site, photo.visit) for photo, folders in placed
-    ):
+    if any(photo.labels or folders[0] in (photo.patient, photo.site, photo.visit) for photo, folders in placed):
         return  # the user's pattern says what these folders are
     target = "cin" if malhari else "label"
     listing.layout = "malhari" if malhari else "class-folders"
@@ -38,7 +39,7 @@ def read_class_folders(listing: Listing, shared_ids: bool, stated: bool) -> None
         photo.labels[target] = folders[0]
     owned = [(photo, folders[0], folders[1]) for photo, folders in placed if folders[1:]]
     if not stated and 2 * len(owned) > len(placed) and _are_patients({name for _, _, name in owned}):
-        _assign_patients(listing, owned, shared_ids, always_apart=bool(malhari))
+        _assign_patients(listing, owned, shared_ids, always_apart=malhari)
 
 
 def _folders(photos: list[Photo], malhari: bool) -> list[tuple[Photo, list[str]]]:
@@ -46,10 +47,7 @@ def _folders(photos: list[Photo], malhari: bool) -> list[tuple[Photo, list[str]]
     paths = [[tidy(name) for name in photo.path.split("/")[:-1]] for photo in photos]
     paths = [[name for name in path if not SPLIT.fullmatch(name.lower())] for path in paths]
     if malhari:
-        starts = [
-            next(i for i, name in enumerate(path) if re.fullmatch(r"cin\d", value_key(name)))
-            for path in paths
-        ]
+        starts = [next(i for i, name in enumerate(path) if re.fullmatch(r"cin\d", value_key(name))) for path in paths]
     else:
         starts = [len(posixpath.commonprefix([path for path in paths if path]))] * len(paths)
     return [(photo, path[start:]) for photo, path, start in zip(photos, paths, starts, strict=True)]
@@ -58,9 +56,7 @@ def _folders(photos: list[Photo], malhari: bool) -> list[tuple[Photo, list[str]]
 def _is_something_else(name: str) -> bool:
     key = value_key(name)
     return bool(
-        (view_of(name) and not re.search("pos|neg", key))
-        or OCCASION.fullmatch(key)
-        or CONTAINER.fullmatch(key)
+        (view_of(name) and not re.search("pos|neg", key)) or OCCASION.fullmatch(key) or CONTAINER.fullmatch(key)
     )
 
 
@@ -71,9 +67,7 @@ def _are_classes(names: set[str]) -> bool:
     if keys == {str(number) for number in range(len(keys))}:
         return True
     # Other numbered folders are likelier to be patients.
-    return all(
-        NUMBERED_CLASS.fullmatch(key) or not re.search(r"\d", re.sub(r"^\d_", "", key)) for key in keys
-    )
+    return all(NUMBERED_CLASS.fullmatch(key) or not re.search(r"\d", re.sub(r"^\d_", "", key)) for key in keys)
 
 
 def _are_patients(names: set[str]) -> bool:
@@ -90,9 +84,7 @@ def _assign_patients(
         apart = not shared_ids and (always_apart or classes[fold(name)] > 1)
         photo.patient = f"{label}/{name}" if apart else name
     if twice := sorted({name for _, _, name in owned if classes[fold(name)] > 1}):
-        meaning = (
-            "one patient" if shared_ids else "another patient in each; pass --shared-ids if it is one woman"
-        )
+        meaning = "one patient" if shared_ids else "another patient in each; pass --shared-ids if it is one woman"
         listing.notes.append(
             f"Patient folders under several classes: {len(twice):,} ({few(twice)}). Each is {meaning}."
         )

@@ -21,9 +21,7 @@ LESION = re.compile(
 )
 TARGETS = {
     "tz_type": declare("The type of the transformation zone.", "Type 1", "Type 2", "Type 3"),
-    "cin": declare(
-        "The highest CIN grade in the histology, where there is no cancer.", "CIN1", "CIN2", "CIN3"
-    ),
+    "cin": declare("The highest CIN grade in the histology, where there is no cancer.", "CIN1", "CIN2", "CIN3"),
     "cin2plus": declare("CIN2 or worse. A patient with no biopsy is an unverified negative.", "no", "yes"),
     "abnormal": declare("The provisional diagnosis names a lesion or cancer.", "no", "yes"),
     "swede": SWEDE,
@@ -36,21 +34,18 @@ NO_SWEDE = "99"
 
 def read_iarc(tree: Tree) -> Listing | None:
     workbooks = [file.path for file in tree.files if file.path.lower().endswith(".xlsx")]
-    indexes = [path for path in workbooks if column_name(posixpath.basename(path)) == "cases_images_xlsx"]
+    indexes = [path for path in workbooks if column_name(posixpath.basename(path)).startswith("cases_images")]
     if not indexes:
         return None
     if indexes[1:]:
-        raise UserError(
-            f"{tree.root} holds several IARC banks ({', '.join(indexes)}). Ingest each folder alone."
-        )
+        raise UserError(f"{tree.root} holds several IARC banks ({', '.join(indexes)}). Ingest each folder alone.")
     beside = [path for path in workbooks if posixpath.dirname(path) == posixpath.dirname(indexes[0])]
     index = _read(tree.root / indexes[0], "file", "type")
     cases = _case_sheet(tree.root, [path for path in beside if path != indexes[0]])
     labels = {case: _labels(cells) for _, case, cells in _cases(cases, once=True)}
     listing = Listing(tree.root, "iarc-via" if "via" in cases.columns else "iarc-colposcopy")
-    listing.targets = {
-        name: TARGETS[name] for name in TARGETS if any(name in found for found in labels.values())
-    }
+    listing.published_sheets = [index.file, cases.file]
+    listing.targets = {name: TARGETS[name] for name in TARGETS if any(name in found for found in labels.values())}
 
     photos = {
         (int(found[1]), fold(found[2])): Photo(file, str(int(found[1])))
@@ -79,9 +74,7 @@ def _read(file: Location, *needed: str) -> Sheet:
     try:
         sheet = read_sheet(file, CASE_COLUMNS)
     except NoHeader as error:
-        raise NoHeader(
-            f'{error} An IARC sheet has "Case Number". Restore the file as IARC sent it.'
-        ) from None
+        raise NoHeader(f'{error} An IARC sheet has "Case Number". Restore the file as IARC sent it.') from None
     if missing := [name for name in needed if name not in sheet.columns]:
         raise UserError(f'{file.name} has no column "{missing[0]}". Restore the file as IARC sent it.')
     return sheet

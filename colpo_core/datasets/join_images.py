@@ -59,16 +59,12 @@ def _located(listing: Listing, tree: Tree, records: Records) -> Iterator[tuple[R
             if "patient" in record.facts:
                 listing.left_out[f"{sheet.file.name}, row {record.row}"] = _missing(records, record, "path")
                 listing.rows_without_photo.append(f"row {record.row}: no path")
-            else:
-                sheet.complain(
-                    record.row, "the row has neither a path nor a patient. Fill them in or remove it."
-                )
+            elif "patient" not in records.roles:  # else the blank patient is reported
+                sheet.complain(record.row, "the path is blank. Fill it in, or remove the row.")
             continue
         found = tree.find(written, sheet.file, outside=sheet.file.parent == tree.root)
         if found[1:]:  # cameras number each patient's photos from 1
-            names = {
-                fold(record.facts[role]) for role in ("patient", "visit", "site") if role in record.facts
-            }
+            names = {fold(record.facts[role]) for role in ("patient", "visit", "site") if role in record.facts}
             found = [file for file in found if names and names <= set(fold(file.path).split("/"))] or found
         if found[1:]:
             paths = quoted((file.path for file in found), 3)

@@ -1,13 +1,13 @@
 """A sheet with a row per patient or visit, joined to a folder by the names in its paths."""
 
-import posixpath
 import re
-from collections.abc import Iterable
 
-from colpo_core.datasets.patients import no_patients, skeleton, unpadded
+from colpo_core.datasets.path_parts import names_in_sheet, read_paths
+from colpo_core.datasets.patients import no_patients, skeleton
 from colpo_core.datasets.records import MASKS, Record, Records, merge
 from colpo_core.datasets.rows import Listing, Photo
-from colpo_core.datasets.words import fold, quoted, tidy
+from colpo_core.datasets.views import view_of
+from colpo_core.datasets.words import fold, quoted
 from colpo_core.errors import UserError
 
 Key = tuple[str, ...]
@@ -22,9 +22,9 @@ def match_patients(listing: Listing, records: Records, shared_ids: bool) -> dict
             "Name that with --path-column TITLE."
         )
     stated = any(photo.patient for photo in listing.photos)
-    roles = [role for role in ("patient", "site", "visit") if role in records.roles]
+    roles: list[str] = [role for role in ("patient", "site", "visit") if role in records.roles]
     rows = _one_row_each(records, roles)
-    in_paths = _read_paths(listing.photos, records, roles)
+    in_paths = read_paths(listing.photos, rows, roles)
     if listing.photos and "patient" not in in_paths:
         sheet.check()
         some = quoted(dict.fromkeys(record.facts["patient"] for record in rows), 3)
@@ -34,13 +34,11 @@ def match_patients(listing: Listing, records: Records, shared_ids: bool) -> dict
     by_key: dict[Key, list[Record]] = {}
     for record in rows:
         by_key.setdefault(tuple(fold(record.facts.get(role, "")) for role in in_paths), []).append(record)
-    names = [_names_in_sheet(listing, rows, role) for role in in_paths]
+    names = [names_in_sheet(listing, rows, role) for role in in_paths]
     matched: dict[str, Record] = {}
     kept, strangers = [], set()
     for photo in listing.photos:
-        key = tuple(
-            name.get(getattr(photo, role) or "", "?") for role, name in zip(in_paths, names, strict=True)
-        )
+        key = tuple(name.get(getattr(photo, role) or "", "?") for role, name in zip(in_paths, names, strict=True))
         if found := by_key.get(key):
             for other in found[1:]:
                 _complain_of_doubt(records, found[0], other, shared_ids)
@@ -52,6 +50,8 @@ def match_patients(listing: Listing, records: Records, shared_ids: bool) -> dict
             listing.left_out.pop(photo.path, None)
             kept.append(photo)
     listing.photos = kept
+    for role in set(roles) - set(in_paths) if not sheet.problems else ():
+        _check_one_occasion(records, kept, matched, role)
     used = {record.row for record in matched.values()}
     unused = [record for record in rows if record.row not in used]
     listing.rows_without_photo += [f"row {r.row}: patient {r.facts['patient']}" for r in unused]
@@ -85,81 +85,26 @@ def _complain_of_doubt(records: Records, first: Record, other: Record, shared_id
     records.sheet.complain(
         other.row,
         f'patient "{other.facts["patient"]}" has another {role} in row {first.row}, and the paths do not '
-        f"tell which a photo is from. Add a path column, or mark the {{{role}}} in --patient-pattern.",
+        f"tell which a photo is from. Write the {role} as its folder is named, add a path column, "
+        f"or mark the {{{role}}} in --patient-pattern.",
     )
 
 
-def _parts(path: str, flat: bool) -> dict[int, str]:
-    """The folders of a path by their depth or, where all files share one, the words of its name."""
-    if not flat:
-        return dict(enumerate(map(tidy, path.split("/")[:-1])))
-    stem = tidy(posixpath.splitext(posixpath.basename(path))[0])
-    words = re.split("[_ ]", stem)
-    return {**dict(enumerate(words[:-1])), -1: words[-1]} if words[1:] else {0: stem}
-
-
-def _read_paths(photos: list[Photo], records: Records, roles: list[str]) -> list[str]:
-    """Fill in the roles that one part of the paths clearly holds, and return all that the photos now have."""
-    flat = len({posixpath.dirname(photo.path) for photo in photos}) == 1
-    parts = [_parts(photo.path, flat) for photo in photos]
-    levels: dict[int, set[str]] = {}
-    for path in parts:
-        for level, name in path.items():
-            levels.setdefault(level, set()).add(fold(name))
-    sizes = {level: len(names) for level, names in levels.items()}
-    found = []
-    for role in roles:
-        if any(getattr(photo, role) for photo in photos):
-            found.append(role)
-            taken = {fold(getattr(photo, role) or "") for photo in photos}
-            levels = {level: names for level, names in levels.items() if names != taken}
-            continue
-        # Visits and photos are numbered like patients, but are fewer than the folders above them.
-        eligible = {
-            level: names
-            for level, names in levels.items()
-            if role != "patient" or all(sizes[level] >= sizes[at] for at in sizes if flat or at < level)
-        }
-        values = {fold(record.facts[role]) for record in records.rows if role in record.facts}
-        if (best := _best_level(eligible, values)) is not None:
-            found.append(role)
-            del levels[best]
-            for photo, path in zip(photos, parts, strict=True):
-                setattr(photo, role, path.get(best))
-    return found
-
-
-def _best_level(levels: dict[int, set[str]], values: set[str]) -> int | None:
-    loose = set(map(unpadded, values))
-    fits = {
-        level: (sum(unpadded(name) in loose for name in names), len(names & values))
-        for level, names in levels.items()
-    }
-    best = [level for level, fit in fits.items() if fit[0] and fit == max(fits.values())]
-    return best[0] if len(best) == 1 else None
-
-
-def _names_in_sheet(listing: Listing, rows: list[Record], role: str) -> dict[str, str]:
-    """What the sheet calls each name in the paths: the same or, where that leaves no doubt, 7 for 007."""
-    written = {fold(record.facts.get(role, "")) for record in rows}
-    named = {getattr(photo, role) or "" for photo in listing.photos}
-    names = {name: fold(name) for name in named if fold(name) in written}
-    ours, theirs = _grouped(named), _grouped(written)
-    padded = sorted(number for number in ours if len(ours[number]) == len(theirs.get(number, ())) == 1)
-    padded = [number for number in padded if ours[number][0] not in names]
-    names.update({ours[number][0]: theirs[number][0] for number in padded})
-    listing.near_matches += [
-        f'{role} "{ours[number][0]}" in the paths is taken to be "{theirs[number][0]}" in the sheet'
-        for number in padded
-    ]
-    return names
-
-
-def _grouped(names: Iterable[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name in filter(str.isdigit, names):
-        groups.setdefault(unpadded(name), []).append(name)
-    return groups
+def _check_one_occasion(records: Records, photos: list[Photo], rows: dict[str, Record], role: str) -> None:
+    """A row for one visit or site must not label the folders of another that the sheet spells otherwise."""
+    first: dict[int, str] = {}
+    for photo in photos:
+        if record := rows.get(photo.path):
+            names = [name for name in photo.path.split("/")[:-1] if not view_of(name)]
+            if role == "site":  # which stands above her folder
+                names = names[: names.index(photo.patient)] if photo.patient in names else []
+            folder = "/".join(names)
+            if role in record.facts and first.setdefault(record.row, folder) != folder:
+                records.sheet.complain(
+                    record.row,
+                    f'the {role} "{record.facts[role]}" may be "{first[record.row]}" or "{folder}". '
+                    f"Write it as the folder is named, or pass --{role}-column none if it holds for both.",
+                )
 
 
 def _near_matches(in_paths: set[str], in_sheet: set[str]) -> list[str]:

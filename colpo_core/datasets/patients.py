@@ -27,9 +27,7 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     if template := re.search(r"\{[^\W\d]\w*\}", pattern):
         pieces = re.split(r"(\{\w+\}|\*\*/|\*)", pattern.replace("\\", "/"))
         expression = "^" + "".join(
-            f"(?P<{column_name(piece)}>[^/]+?)"
-            if piece.startswith("{")
-            else PIECES.get(piece, re.escape(piece))
+            f"(?P<{column_name(piece)}>[^/]+?)" if piece.startswith("{") else PIECES.get(piece, re.escape(piece))
             for piece in pieces
         )
         expression += "" if pattern.endswith(("/", "\\")) else r"(?=/|$|\.\w+$)"
@@ -91,7 +89,7 @@ def unpadded(identifier: str) -> str:
 
 def skeleton(identifier: str) -> str:
     """What identifiers that nearly match have in common."""
-    return "".join(map(unpadded, re.findall(r"\d+|[^\W\d_]+", fold(identifier))))
+    return " ".join(map(unpadded, re.findall(r"\d+|[^\W\d_]+", fold(identifier))))
 
 
 def settle_identifiers(listing: Listing, shared_ids: bool) -> None:
@@ -104,9 +102,7 @@ def settle_identifiers(listing: Listing, shared_ids: bool) -> None:
     for photo in listing.photos:
         sites.setdefault(photo.patient or "", set()).add(photo.site)
     if twice := [patient for patient, found in sites.items() if len(found) > 1]:
-        meaning = (
-            "one patient" if shared_ids else "another patient at each; pass --shared-ids if it is one woman"
-        )
+        meaning = "one patient" if shared_ids else "another patient at each; pass --shared-ids if it is one woman"
         listing.notes.append(
             f"Identifiers at more than one site: {len(twice):,} ({few(twice)}). Each counts as {meaning}."
         )
@@ -114,6 +110,4 @@ def settle_identifiers(listing: Listing, shared_ids: bool) -> None:
     for patient in sites:
         if "/" not in patient:
             alike.setdefault(skeleton(patient), []).append(patient)
-    listing.near_matches += [
-        f"{quoted(names)} count as different patients" for names in alike.values() if names[1:]
-    ]
+    listing.near_matches += [f"{quoted(names)} count as different patients" for names in alike.values() if names[1:]]

@@ -3,11 +3,21 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 from colpo_core.datasets.rows import NONE, Options
 from colpo_core.datasets.sheets import NoHeader, Sheet, read_sheet
 from colpo_core.datasets.views import VIEWS, view_of
-from colpo_core.datasets.words import column_name, is_no_result, quoted, tidy, value_key
+from colpo_core.datasets.words import (
+    column_name,
+    fold,
+    is_no_result,
+    plain_number,
+    quoted,
+    results,
+    tidy,
+    value_key,
+)
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 
@@ -50,6 +60,8 @@ def read_records(file: Location, options: Options) -> Records:
             "If yours have other titles, pass --path-column TITLE and --patient-column TITLE."
         ) from None
     roles = _roles(sheet, given)
+    if not sheet.rows and not sheet.problems:
+        sheet.complain(sheet.header_row, "there are no rows below the header.")
     for name, count in Counter(filter(None, sheet.columns)).items():
         if count > 1:
             sheet.complain(sheet.header_row, f'{count} columns are called "{name}". Rename all but one.')
@@ -57,22 +69,20 @@ def read_records(file: Location, options: Options) -> Records:
     label_places = {name: at for at, name in enumerate(sheet.columns) if name and name not in roles.values()}
     rows = []
     for number, cells in sheet.rows:
-        facts = {
-            role: fact for role, at in role_places.items() if (fact := _fact(sheet, number, role, cells[at]))
-        }
-        labels = {name: value for name, at in label_places.items() if (value := tidy(cells[at]))}
+        facts = {role: fact for role, at in role_places.items() if (fact := _fact(sheet, number, role, cells[at]))}
+        labels = {name: value for name, at in label_places.items() if (value := _label(cells[at]))}
         rows.append(Record(number, facts, labels))
     return Records(sheet, roles, rows)
 
 
 def merge(sheet: Sheet, first: Record, second: Record, subject: str) -> None:
     """Add a later row about the same thing to the first one. They must not contradict each other."""
-    for kept, added in ((first.facts, second.facts), (first.labels, second.labels)):
+    for kept, added, key in ((first.facts, second.facts, fold), (first.labels, second.labels, value_key)):
         for name, value in added.items():
             earlier = kept.setdefault(name, value)
-            if name == "path" or value_key(earlier) == value_key(value) or is_no_result(value):
+            if key(earlier) == key(value) or value not in (stated := results([earlier, value])):
                 continue
-            if is_no_result(earlier):
+            if earlier not in stated:
                 kept[name] = value
             else:
                 values = f'"{earlier}" (row {first.row}) and "{value}"'
@@ -97,12 +107,15 @@ def _roles(sheet: Sheet, given: dict[str, str]) -> dict[str, str]:
         free = [name for name in dict.fromkeys(sheet.columns) if name not in given.values()]
         found = [role] if role in free else [name for name in free if name in others]
         if len(found) > 1:
-            raise UserError(
-                f"{sheet.file.name}: each of {quoted(found)} may be the {role}. Choose with {option}."
-            )
+            raise UserError(f"{sheet.file.name}: each of {quoted(found)} may be the {role}. Choose with {option}.")
         if found:
             roles[role] = found[0]
     return roles
+
+
+@lru_cache(maxsize=4096)
+def _label(cell: str) -> str:
+    return plain_number(tidy(cell))
 
 
 def _fact(sheet: Sheet, row: int, role: str, cell: str) -> str | None:
@@ -118,7 +131,6 @@ def _fact(sheet: Sheet, row: int, role: str, cell: str) -> str | None:
             remedy = f"Use {', '.join(VIEWS)}, or pass --view-column {NONE}"
             sheet.complain(row, f'"{text}" is not a view. {remedy} if the column means something else.')
         return view
-    if re.fullmatch(r"\d[.,]\d+E\+\d+", text, re.IGNORECASE):
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", text, re.IGNORECASE):
         sheet.complain(row, f'a spreadsheet has rounded the {role} to "{text}". Format the column as text.')
-    # A column of whole numbers with a gap in it is exported as 7.0, 8.0.
-    return re.sub(r"^(\d+)\.0$", r"\1", text)
+    return plain_number(text)

@@ -57,6 +57,7 @@ class Listing:
     photos: list[Photo] = field(default_factory=list)
     left_out: dict[str, LeftOut] = field(default_factory=dict)  # by path
     sheet: Location | None = None  # the user's own
+    published_sheets: list[Location] = field(default_factory=list)  # those that came with the layout
     targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # name to classes, positive and about
     masks_are_outlines: bool = False
     photos_without_row: list[str] = field(default_factory=list)

@@ -57,20 +57,17 @@ def read_sheet(file: Location, wanted: Collection[str], worksheet: str | None = 
     tables = {title: grid for title, grid in grids.items() if score(grid)[0] >= (1, 2)}
     tables = tables or {title: grid for title, grid in grids.items() if score(grid)[0][0]}
     if len(tables) > 1:
-        raise UserError(
-            f"{file.name} has tables in the worksheets {quoted(tables)}. Name one with --worksheet."
-        )
+        raise UserError(f"{file.name} has tables in the worksheets {quoted(tables)}. Name one with --worksheet.")
     if not tables:
         top = [row for grid in grids.values() for row in grid[:HEADER_WITHIN]]
-        widest = [
-            tidy(cell)[:40] for cell in max(top, key=lambda row: sum(map(bool, row)), default=[]) if cell
-        ]
-        raise NoHeader(
-            f"{file.name} has the columns {quoted(widest, 30)}." if widest else f"{file.name} is empty."
-        )
+        widest = [tidy(cell)[:40] for cell in max(top, key=lambda row: sum(map(bool, row)), default=[]) if cell]
+        raise NoHeader(f"{file.name} has the columns {quoted(widest, 30)}." if widest else f"{file.name} is empty.")
     (grid,) = tables.values()
     header = max(range(min(len(grid), HEADER_WITHIN)), key=lambda index: fit(grid[index]))
-    return _table(file, grid, header)
+    sheet = _table(file, grid, header)
+    if "" in grids:
+        _check_short_rows(sheet, grid)
+    return sheet
 
 
 def _table(file: Location, grid: Grid, header: int) -> Sheet:
@@ -93,3 +90,16 @@ def _table(file: Location, grid: Grid, header: int) -> Sheet:
         else:
             sheet.rows.append((number, cells))
     return sheet
+
+
+def _check_short_rows(sheet: Sheet, grid: Grid) -> None:
+    """A line may leave out blank cells at its end. One that lost a cell earlier has shifted the rest."""
+    width = len(sheet.columns)
+    short = {number: grid[number - 1] for number, _ in sheet.rows if len(grid[number - 1]) < width}
+    whole = [cells for number, cells in sheet.rows if number not in short] if short else []
+    seen = [{fold(cells[at]) for cells in whole} for at in range(width)]
+    for number, cells in short.items():
+        last, at = fold(cells[-1]), len(cells) - 1
+        if last and last not in seen[at] and last in seen[at + 1]:
+            problem = f'it has {len(cells)} of {width} cells, which puts "{cells[-1]}" under "{sheet.columns[at]}".'
+            sheet.complain(number, f"{problem} Add the missing separator.")

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from colpo_core.datasets.annocerv import SCORES, read_annocerv
+from colpo_core.datasets.annocerv import read_annocerv
 from colpo_core.datasets.cells import SHEET_SUFFIXES
 from colpo_core.datasets.folders import read_class_folders
 from colpo_core.datasets.iarc import read_iarc
@@ -54,12 +54,11 @@ def _read_folder(tree: Tree, options: Options) -> Listing:
     published = read_iarc(tree) or read_annocerv(tree)
     listing = published or Listing(tree.root, "folder", [Photo(image) for image in tree.images()])
     if published and options.each_image_a_patient:
-        raise UserError(f"{tree.root} has a folder per patient. Leave out --each-image-a-patient.")
+        raise UserError(f"{tree.root} has a folder per patient. Pass --no-each-image-a-patient.")
     listing.left_out |= {file.path: LeftOut(UNSUPPORTED) for file in tree.unsupported()}
     if options.labels and options.labels != NONE:
         file = Location.of(options.labels)
-        own = published and (file.name == SCORES or fold(file.name).startswith("cases"))
-        records = None if own else read_records(file, options)
+        records = None if file in listing.published_sheets else read_records(file, options)
     else:
         records = None if published or options.labels else _obvious_sheet(listing, tree, options)
     if records:
@@ -88,20 +87,14 @@ def _obvious_sheet(listing: Listing, tree: Tree, options: Options) -> Records | 
             listing.notes.append(f"A sheet was not used. {error}")
             continue
         except UserError as error:
-            raise UserError(
-                f"{error}\nTo use another sheet or none, pass --labels SHEET or --labels {NONE}."
-            ) from None
+            raise UserError(f"{error}\nTo use another sheet or none, pass --labels SHEET or --labels {NONE}.") from None
         if "path" in records.roles:
             found.append(records)
         else:
-            listing.notes.append(
-                f"{name} was not used. To join it to the photos, pass --labels {tree.root / name}."
-            )
+            listing.notes.append(f"{name} was not used. To join it to the photos, pass --labels {tree.root / name}.")
     if found[1:]:
         names = quoted(records.sheet.file.name for records in found)
-        raise UserError(
-            f"{tree.root} has several sheets that list images: {names}. Choose with --labels SHEET."
-        )
+        raise UserError(f"{tree.root} has several sheets that list images: {names}. Choose with --labels SHEET.")
     return found[0] if found else None
 
 
@@ -111,10 +104,12 @@ def _join(listing: Listing, tree: Tree, records: Records, options: Options, whol
     if has_patients and options.each_image_a_patient:
         raise UserError(
             f'{sheet.file.name} names patients in "{records.roles["patient"]}". '
-            f"Leave out --each-image-a-patient, or pass --patient-column {NONE} too."
+            f"Pass --no-each-image-a-patient to use them, or --patient-column {NONE} not to."
         )
     if has_patients:
         _check_identifiers(records, options.shared_ids)
+    if not records.rows:
+        sheet.check()
     if "path" in records.roles:
         rows = find_photos(listing, tree, records, whole_folder)
         assign_stated(listing, options)
@@ -122,9 +117,7 @@ def _join(listing: Listing, tree: Tree, records: Records, options: Options, whol
         assign_stated(listing, options)
         rows = match_patients(listing, records, options.shared_ids)
     else:
-        raise UserError(
-            f"{sheet.file.name} needs a path or a patient column. Pass --path-column or --patient-column."
-        )
+        raise UserError(f"{sheet.file.name} needs a path or a patient column. Pass --path-column or --patient-column.")
     sheet.check()
     for photo in listing.photos:
         if record := rows.get(photo.path):
@@ -147,13 +140,9 @@ def _check_identifiers(records: Records, shared_ids: bool) -> None:
     with_site = {patient(record) for record in records.rows if "site" in record.facts}
     for record in records.rows:
         if not patient(record):
-            records.sheet.complain(
-                record.row, "the patient is blank or unknown. Fill it in, or remove the row."
-            )
+            records.sheet.complain(record.row, "the patient is blank or unknown. Fill it in, or remove the row.")
         elif "site" not in record.facts and patient(record) in with_site and not shared_ids:
-            problem = (
-                f'patient "{record.facts["patient"]}" has a site in other rows and none here. Fill it in.'
-            )
+            problem = f'patient "{record.facts["patient"]}" has a site in other rows and none here. Fill it in.'
             records.sheet.complain(record.row, problem)
 
 

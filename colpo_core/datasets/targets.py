@@ -10,7 +10,7 @@ from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 
 MAX_CLASSES = 20
-UNGRADED = 5  # so that any other finding comes after "normal" and before "cancer"
+UNGRADED = 4  # so that any other finding comes after "normal" and before "cancer"
 # The first pattern that a value's key matches gives its severity.
 SEVERITY = [
     (re.compile(pattern), severity)
@@ -19,10 +19,10 @@ SEVERITY = [
             r"(0|n|-|no|none|neg|false|absent|nilm|cin0|controls?)$|normal|healthy|benign|.*negative|[a-z]+-$",
             0,
         ),
-        (r"inflammat|cervicitis|metaplasia", 1),
+        (r"others?$|rest$|inflammat|cervicitis|metaplasia", 1),
         (r"ascus", 2),
         (r"<|≤|low|lsil|mild|minor|cin1(?!\d)", 3),
-        (r"moderate|medium|intermediate|[>=≥]*cin2(?!\d)", 4),
+        (r"moderate|medium|intermediate|[>=≥]*cin2(?!\d)", 5),
         (r"high|hsil|major|asch", 6),
         (r"severe|[>=≥]*cin\d", 7),
         (r"(ais|cis)$|.*insitu|precancer", 8),
@@ -118,9 +118,7 @@ def _asked_for(
             raise UserError(f'The class "{group}" is given twice. List all its values in one --class.')
         for member in members:
             if owners.setdefault(member, group) != group:
-                raise UserError(
-                    f'"{member}" is in both "{owners[member]}" and "{group}". Keep it in one class.'
-                )
+                raise UserError(f'"{member}" is in both "{owners[member]}" and "{group}". Keep it in one class.')
         groups[group] = members
     return groups
 
@@ -129,9 +127,7 @@ def _positive(name: str, groups: dict[str, list[str]], asked: str | None, declar
     if asked is not None:
         named = [group for group in groups if value_key(group) == value_key(asked)]
         if not named:
-            raise UserError(
-                f'--positive {asked}: the classes of "{name}" are {quoted(groups)}. Name one of them.'
-            )
+            raise UserError(f'--positive {asked}: the classes of "{name}" are {quoted(groups)}. Name one of them.')
         if len(groups) > 2:
             raise UserError(
                 f'--positive needs two classes, and "{name}" has {len(groups)}: {quoted(groups)}. '
@@ -143,6 +139,5 @@ def _positive(name: str, groups: dict[str, list[str]], asked: str | None, declar
     if declared in groups:
         return declared
     first, second = groups
-    if in_order(groups)[0] == first:
-        return second
-    return first if severity(first) > severity(second) else second
+    obviously_graver = severity(first) > severity(second) and (severity(first) != UNGRADED or not severity(second))
+    return first if obviously_graver else second

@@ -106,8 +106,7 @@ class Tree:
             files = list_folder(place, recursive=False) if place.is_folder() else []
             real = Location.of(place)  # a path through a link may lead back below the root
             self._elsewhere[folder] = _by(
-                (file.path, file._replace(path=(real / file.path).uri.removeprefix(self._prefix)))
-                for file in files
+                (file.path, file._replace(path=(real / file.path).uri.removeprefix(self._prefix))) for file in files
             )
         found = self._elsewhere[folder].get(fold(name), [])
         return [file for file in found if posixpath.basename(file.path) == name] or found

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from functools import lru_cache
 
-INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff\u00ad]")
+INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\u00ad]")
 DASHES = re.compile("[\u2010-\u2015\u2212]")
 ROMAN = {"i": "1", "ii": "2", "iii": "3"}
 NO_RESULT = re.compile(
@@ -28,7 +29,16 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """What identifiers and file names are compared by."""
-    return tidy(text).casefold()
+    return tidy(unicodedata.normalize("NFKC", text)).casefold()
+
+
+def plain_number(text: str) -> str:
+    """`7` for `7.0` and `7E+00`, as exports write it. Any other text, `007` too, stays as it is."""
+    number = unicodedata.normalize("NFKC", text)
+    if re.fullmatch(r"-?\d+(\.\d+)?[eE][-+]\d\d", number):
+        return f"{Decimal(number).normalize():f}"
+    found = re.fullmatch(r"(-?\d+)([.,]00?)?", number)
+    return found[1] if found else text
 
 
 @lru_cache(maxsize=4096)
@@ -37,7 +47,7 @@ def value_key(value: str) -> str:
     key = DASHES.sub("-", fold(value)).replace(" ", "")
     key = re.sub(r"(?<=[a-z])[-_](?=\w)", "", key)
     key = re.sub(r"^(cin|type)(i{1,3})(?![a-z])", lambda found: found[1] + ROMAN[found[2]], key)
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", key)
+    return plain_number(key)
 
 
 def column_name(title: str) -> str:

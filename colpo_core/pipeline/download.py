@@ -21,9 +21,7 @@ def download(dataset: str, *, to: str | os.PathLike[str] | None = None, url: str
     """Download a dataset into a new folder, by default in the user's data folder. `url` names a mirror."""
     name = dataset.lower()
     if name not in PUBLIC:
-        raise UserError(
-            f'"{dataset}" cannot be downloaded; {", ".join(PUBLIC)} can. Apply to IARC for its banks.'
-        )
+        raise UserError(f'"{dataset}" cannot be downloaded; {", ".join(PUBLIC)} can. Apply to IARC for its banks.')
     if "://" in str(to):
         raise UserError(f"Cannot download to {to}. Give --to a local folder, and copy it from there.")
     folder = Path(to).expanduser().resolve() if to else user_data_path("colpo") / "downloads" / name

@@ -9,13 +9,14 @@ from colpo_core.datasets.source import read_source
 from colpo_core.datasets.words import few
 from colpo_core.errors import UserError
 from colpo_core.files import Location
+from colpo_core.pipeline import ingest_copies as copies
 from colpo_core.pipeline import ingest_findings as findings
 from colpo_core.pipeline import ingest_rows as rows
 from colpo_core.pipeline.ingest_options import default_name, recall, to_remember
 from colpo_core.store.catalog import Dataset, Description, check_name, find_dataset, revise_dataset
 from colpo_core.store.forgotten import read_forgotten
-from colpo_core.store.tables import FINGERPRINTS, IMAGES, NEAR_COPIES, REJECTED
-from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
+from colpo_core.store.tables import IMAGES, NEAR_COPIES, REJECTED
+from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,17 @@ def ingest(
     patient_pattern: str | None = None,
     each_image_a_patient: bool | None = None,
     shared_ids: bool | None = None,
-    force: bool = False,
+    new_root: bool = False,
+    allow_empty: bool = False,
+    reread: bool = False,
     dry_run: bool = False,
     synthetic: bool = False,
     workspace: WorkspaceLike = None,
 ) -> Ingested:
     """Catalog a folder, or a sheet with a path column, as a dataset, or bring that dataset up to date.
 
-    An option left at None keeps its value from the dataset's last ingest. `force` accepts an empty source
-    or another root. A `dry_run` reads names and sheets only, and stores nothing.
+    An option left at None keeps its value from the dataset's last ingest. A `dry_run` reads names and sheets
+    only, and stores nothing.
     """
     given = {
         "labels": labels,
@@ -89,7 +92,7 @@ def ingest(
     if labels and place != root and Location.of(labels) != place:
         raise UserError("--labels joins a sheet to a folder. Give the folder of images as the source.")
     before = find_dataset(space, name)
-    _check_root(before, root, force)
+    _check_root(before, root, new_root)
     last = before.description if before else None
     options = recall(given, last, root)
     listing = read_source(place, options, space.root)
@@ -100,62 +103,50 @@ def ingest(
     )
 
     forgotten = read_forgotten(space)
-    photos = [
-        photo for photo in listing.photos if not forgotten.covers(name, photo.site, photo.patient or "")
-    ]
-    if not dry_run:
-        return _commit(
-            space, name, listing, description, rows.read_contents(photos, description, before), force
-        )
-    tables, kept_out = rows.tabulate(name, listing, rows.unopened(photos), before, forgotten)
-    dataset = Dataset(name, description, tables | {NEAR_COPIES.name: NEAR_COPIES.of([])})
-    _check_not_empty(dataset, force)
-    return _summarise(dataset, listing, None, kept_out, [])
+    photos = [photo for photo in listing.photos if not forgotten.covers(name, photo.site, photo.patient or "")]
+    if dry_run:
+        tables, kept_out = rows.tabulate(name, listing, rows.unopened(photos), before, forgotten)
+        dataset = Dataset(name, description, tables | {NEAR_COPIES.name: NEAR_COPIES.of([])})
+        return _summarise(dataset, listing, None, kept_out, [])
 
-
-def _commit(
-    space: Workspace,
-    name: str,
-    listing: Listing,
-    description: Description,
-    contents: rows.Contents,
-    force: bool,
-) -> Ingested:
+    contents = rows.read_contents(photos, description, before, reread)
     attempts = []
 
-    def revised(before: Dataset | None) -> Dataset:
+    def revised(latest: Dataset | None) -> Dataset:
         # Reading may have taken hours, in which other jobs ingested, rejected images or deleted patients.
-        _check_root(before, listing.root, force)
-        tables, kept_out = rows.tabulate(name, listing, contents, before, read_forgotten(space))
-        others = rows.other_datasets(space, name, FINGERPRINTS, NEAR_COPIES)
-        tables[NEAR_COPIES.name] = rows.find_near_copies(tables[FINGERPRINTS.name], before, others)
-        dataset = Dataset(name, description, tables)
-        _check_not_empty(dataset, force)
-        attempts.append(_summarise(dataset, listing, findings.compare(before, dataset), kept_out, others))
+        _check_root(latest, root, new_root)
+        tables, kept_out = rows.tabulate(name, listing, contents, latest, read_forgotten(space))
+        others = copies.other_datasets(space, name)
+        dataset = copies.with_near_copies(Dataset(name, description, tables), latest, others)
+        _check_not_empty(dataset, allow_empty)
+        summary = _summarise(dataset, listing, findings.compare(latest, dataset), kept_out, others)
+        attempts.append((summary, copies.image_ids(dataset, *others)))
         space.create()
         return dataset
 
     revise_dataset(space, name, revised)
-    return attempts[-1]
+    summary, compared = attempts[-1]
+    copies.catch_up(space, name, compared)
+    return summary
 
 
-def _check_root(before: Dataset | None, root: Location, force: bool) -> None:
-    if before and before.description.root != root.uri and not force:
+def _check_root(before: Dataset | None, root: Location, new_root: bool) -> None:
+    if before and before.description.root != root.uri and not new_root:
         raise UserError(
             f'The dataset "{before.name}" was ingested from {before.description.root}, not from {root}. '
-            "Give the new one another --name, or pass --force if the folder has moved."
+            "Give the new one another --name, or pass --new-root if the folder has moved."
         )
 
 
-def _check_not_empty(dataset: Dataset, force: bool) -> None:
-    if dataset[IMAGES].num_rows or force:
+def _check_not_empty(dataset: Dataset, allow_empty: bool) -> None:
+    if dataset[IMAGES].num_rows or allow_empty:
         return
     rejected = [f"{path} ({reason})" for path, reason in rows.columns(dataset, REJECTED, "path", "reason")]
     raise UserError(
         f"Found no usable image in {dataset.description.root}, so nothing was changed. "
         + (f"Left out: {few(rejected, 3)}. " if rejected else "")
         + "Check the path and that its drive is mounted. A sheet's paths are relative to the sheet, or "
-        "to the folder in `colpo ingest FOLDER --labels SHEET`. To empty the dataset, pass --force."
+        "to the folder in `colpo ingest FOLDER --labels SHEET`. To empty the dataset, pass --allow-empty."
     )
 
 

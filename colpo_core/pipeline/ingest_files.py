@@ -114,9 +114,7 @@ def _examine_file(file: Location, look: Callable[[bytes], Inspection]) -> Examin
     try:
         data = file.read()
     except OSError as error:
-        return Examined(
-            problem=f"the file cannot be read: {os.strerror(error.errno) if error.errno else error}"
-        )
+        return Examined(problem=f"the file cannot be read: {os.strerror(error.errno) if error.errno else error}")
     image_id = hashlib.sha256(data).hexdigest()
     try:
         return Examined(image_id, None if image_id in _seen else look(data))

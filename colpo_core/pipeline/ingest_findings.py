@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from colpo_core.datasets.targets import MAX_CLASSES, in_order
 from colpo_core.datasets.words import natural_key, results, value_key
+from colpo_core.pipeline.ingest_copies import copy_pairs, image_ids
 from colpo_core.pipeline.ingest_rows import columns
 from colpo_core.store.catalog import Dataset
-from colpo_core.store.tables import FINGERPRINTS, IMAGES, LABELS, NEAR_COPIES
+from colpo_core.store.tables import IMAGES, LABELS
 
 Values = dict[str, dict[str, str]]  # path to target to value
 
@@ -22,9 +23,7 @@ class Changes:
     changed: list[str] = field(default_factory=list)
     moved: list[str] = field(default_factory=list)  # their new paths
     removed: list[str] = field(default_factory=list)
-    relabelled: list[str] = field(
-        default_factory=list
-    )  # a label, the patient, the visit, the view or the site
+    relabelled: list[str] = field(default_factory=list)  # a label, the patient, the visit, the view or the site
 
 
 @dataclass(frozen=True)
@@ -101,13 +100,9 @@ def count_classes(dataset: Dataset, labels: Values, patients: dict[str, Patient]
     counts: dict[str, dict] = {}
     for target, groups in members.items():
         findings = results(groups)
-        declared = [
-            name for name in dataset.description.targets.get(target, {}).get("classes", ()) if name in groups
-        ]
+        declared = [name for name in dataset.description.targets.get(target, {}).get("classes", ()) if name in groups]
         order = [] if len(findings) > MAX_CLASSES else [*declared, *in_order(findings), *groups]
-        counts[target] = {
-            value: {"images": len(groups[value]), "patients": len({*groups[value]})} for value in order
-        }
+        counts[target] = {value: {"images": len(groups[value]), "patients": len({*groups[value]})} for value in order}
     return counts
 
 
@@ -123,15 +118,13 @@ def findings_only(labels: Values, classes: dict[str, dict]) -> Values:
 def find_conflicts(dataset: Dataset, labels: Values, patients: dict[str, Patient]) -> list[Conflict]:
     """Patients whose images disagree within one visit."""
     first: dict[tuple[Patient, str | None, str], str] = {}
-    values = defaultdict(set)
+    values: dict[tuple[Patient, str | None, str], set[str]] = defaultdict(set)
     for path, visit in columns(dataset, IMAGES, "path", "visit"):
         for target, value in labels[path].items():
             key = patients[path], visit, target
             if first.setdefault(key, value) != value:
                 values[key] |= {first[key], value}
-    return [
-        Conflict(str(who), visit, target, in_order(found)) for (who, visit, target), found in values.items()
-    ]
+    return [Conflict(str(who), visit, target, in_order(found)) for (who, visit, target), found in values.items()]
 
 
 def find_shared_photos(dataset: Dataset, labels: Values, patients: dict[str, Patient]) -> list[SharedPhoto]:
@@ -140,30 +133,23 @@ def find_shared_photos(dataset: Dataset, labels: Values, patients: dict[str, Pat
     for path, image_id in columns(dataset, IMAGES, "path", "image_id"):
         paths[image_id].append(path)
     copies = [same for same in paths.values() if same[1:]]
-    copies += [paths[a] + paths[b] for a, b in columns(dataset, NEAR_COPIES, "image_id", "other_image_id")]
+    copies += [paths[a] + paths[b] for a, b in copy_pairs(dataset)]
     found = {}
     for same in copies:
         owners = {patients[path]: labels[path] for path in same}
         for one, other in pairwise(sorted(owners, key=lambda owner: natural_key(str(owner)))):
             a, b = owners[one], owners[other]
-            differing = {
-                target: [a[target], b[target]] for target in a if b.get(target, a[target]) != a[target]
-            }
+            differing = {target: [a[target], b[target]] for target in a if b.get(target, a[target]) != a[target]}
             found[one, other] = SharedPhoto([str(one), str(other)], differing)
     return sorted(found.values(), key=lambda shared: natural_key(shared.patients[0]))
 
 
 def count_copies_elsewhere(dataset: Dataset, others: list[Dataset]) -> dict[str, int]:
     """By other dataset, how many of these photos it holds too, exactly or nearly."""
-    ours = set(dataset[FINGERPRINTS]["image_id"].to_pylist())
-    pairs = [
-        pair
-        for each in (dataset, *others)
-        for pair in columns(each, NEAR_COPIES, "image_id", "other_image_id")
-    ]
+    ours, pairs = image_ids(dataset), copy_pairs(dataset, *others)
     counts: Counter[str] = Counter()
     for other in others:
-        theirs = set(other[FINGERPRINTS]["image_id"].to_pylist())
+        theirs = image_ids(other)
         near = {a for pair in pairs for a, b in (pair, pair[::-1]) if b in theirs}
         counts[other.name] = len(ours & (theirs | near))
     return dict(+counts)

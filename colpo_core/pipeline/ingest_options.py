@@ -10,12 +10,16 @@ from colpo_core.errors import UserError
 from colpo_core.files import Location
 from colpo_core.store.catalog import Description
 
-VAGUE_NAMES = ("labels", "dataset", "data", "images")
+VAGUE_FOLDERS = ("dataset", "data", "images")
 
 
 def default_name(source: Location) -> str:
-    name = source.name if source.is_folder() else posixpath.splitext(source.name)[0]
-    if name.lower() in VAGUE_NAMES:
+    name = source.name
+    if not source.is_folder():
+        name = posixpath.splitext(name)[0]
+        if name.lower() == "labels":  # one name for a folder and for its own sheet
+            return default_name(source.parent)
+    elif name.lower() in VAGUE_FOLDERS:
         name = source.parent.name or name
     return re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "dataset"
 

@@ -1,18 +1,16 @@
 """A listing as the rows of the catalog, reusing all that the last ingest found out."""
 
+import posixpath
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from colpo_core.datasets.rows import Listing, Photo
-from colpo_core.imaging.duplicates import near_copies
 from colpo_core.pipeline.ingest_files import Examined, examine
-from colpo_core.store.catalog import Dataset, Description, descriptions, find_dataset
+from colpo_core.store.catalog import Dataset, Description
 from colpo_core.store.forgotten import Forgotten
-from colpo_core.store.tables import FINGERPRINTS, IMAGES, LABELS, NEAR_COPIES, REJECTED, Table
-from colpo_core.store.workspace import Workspace
+from colpo_core.store.tables import FINGERPRINTS, IMAGES, LABELS, REJECTED, Table
 
 MAX_FILE_BYTES = 10**9
 SCORES = ("width", "height", "blur", "glare", "exposure")
@@ -33,23 +31,19 @@ class Contents:
     fingerprints: dict[str, bytes]
 
 
-def read_contents(photos: list[Photo], description: Description, before: Dataset | None) -> Contents:
+def read_contents(photos: list[Photo], description: Description, before: Dataset | None, reread: bool) -> Contents:
     """Read the files whose size or time has changed, and inspect those whose content is new."""
     scores = {row[0]: row[1:] for row in columns(before, IMAGES, "image_id", *SCORES)}
     fingerprints: dict[str, bytes] = dict(columns(before, FINGERPRINTS, "image_id", "fingerprint"))
     seen = frozenset(scores.keys() & fingerprints.keys())
-    same_root = before if before and before.description.root == description.root else None
-    stamps = {
-        row[1:]: row[0] for row in columns(same_root, IMAGES, "image_id", "path", "bytes", "modified_ns")
-    }
+    same_root = before if before and before.description.root == description.root and not reread else None
+    stamps = {row[1:]: row[0] for row in columns(same_root, IMAGES, "image_id", "path", "bytes", "modified_ns")}
     by_path, unread = {}, {}
     for photo in photos:
         if (image_id := stamps.get(photo.file)) in seen:
             by_path[photo.path] = Examined(image_id)
         elif photo.file.size > MAX_FILE_BYTES:
-            by_path[photo.path] = Examined(
-                problem=f"the file is over the limit of {MAX_FILE_BYTES // 10**9} GB"
-            )
+            by_path[photo.path] = Examined(problem=f"the file is over the limit of {MAX_FILE_BYTES // 10**9} GB")
         else:
             unread[description.locate(photo.path)] = photo.path
     for file, found in examine(list(unread), seen).items():
@@ -64,9 +58,7 @@ def unopened(photos: list[Photo]) -> Contents:
     """For a dry run: every photo is taken to be sound and unlike the others."""
     paths = [photo.path for photo in photos]
     blank = (None,) * len(SCORES)
-    return Contents(
-        {path: Examined(path) for path in paths}, dict.fromkeys(paths, blank), dict.fromkeys(paths, b"")
-    )
+    return Contents({path: Examined(path) for path in paths}, dict.fromkeys(paths, blank), dict.fromkeys(paths, b""))
 
 
 def tabulate(
@@ -75,25 +67,26 @@ def tabulate(
     """Images, labels, rejections and fingerprints, and how many deleted patients' photos were kept out."""
     # Only extraction gives a rejection an image_id, and its verdict holds for as long as the content does.
     crashed = {image_id: why for image_id, why in columns(before, REJECTED, "image_id", "reason") if image_id}
-    rejected = [
-        {"path": path, "reason": row.reason}
-        for path, row in listing.left_out.items()
-        if not (row.patient and forgotten.covers(name, row.site, row.patient))
-    ]
+    rejected: list[dict[str, str]] = []
     kept: list[tuple[Photo, str]] = []
-    kept_out = 0
+    kept_out = []
     for photo in listing.photos:
         found = contents.by_path.get(photo.path)
         if not found or forgotten.covers(name, photo.site, photo.patient or "", found.image_id):
-            kept_out += 1
-        elif found.image_id in crashed:
-            rejected.append(
-                {"path": photo.path, "reason": crashed[found.image_id], "image_id": found.image_id}
-            )
+            kept_out.append(photo.path)
+        elif found.image_id and found.image_id in crashed:
+            rejected.append({"path": photo.path, "reason": crashed[found.image_id], "image_id": found.image_id})
         elif found.image_id and not found.problem:
             kept.append((photo, found.image_id))
         else:
             rejected.append({"path": photo.path, "reason": found.problem or ""})
+    # A path may name a deleted patient, so what else lies in her folder is not listed either.
+    hers = set(map(posixpath.dirname, kept_out)) - {posixpath.dirname(photo.path) for photo, _ in kept}
+    rejected += [
+        {"path": path, "reason": row.reason}
+        for path, row in listing.left_out.items()
+        if posixpath.dirname(path) not in hers and not (row.patient and forgotten.covers(name, row.site, row.patient))
+    ]
 
     images = {
         "path": [photo.path for photo, _ in kept],
@@ -117,29 +110,4 @@ def tabulate(
         REJECTED.name: REJECTED.of(sorted(rejected, key=lambda row: row["path"])),
         FINGERPRINTS.name: pa.table(fingerprints, schema=FINGERPRINTS.stored),
     }
-    return tables, kept_out
-
-
-def other_datasets(workspace: Workspace, name: str, *tables: Table) -> list[Dataset]:
-    found = (find_dataset(workspace, other, tables) for other in descriptions(workspace) if other != name)
-    return [dataset for dataset in found if dataset]
-
-
-def find_near_copies(own: pa.Table, before: Dataset | None, others: list[Dataset]) -> pa.Table:
-    """Keep the pairs whose photos are still there, and search for the new fingerprints alone."""
-    searched = before[FINGERPRINTS]["image_id"].combine_chunks() if before else pa.array([], pa.string())
-    new = own.filter(pc.invert(pc.is_in(own["image_id"], searched)))
-    ours = set(own["image_id"].to_pylist())
-    everything = pa.concat_tables([own, *(other[FINGERPRINTS] for other in others)])
-    present = set(everything["image_id"].to_pylist())
-    pairs = [
-        pair for pair in columns(before, NEAR_COPIES, "image_id", "other_image_id") if present >= {*pair}
-    ]
-    if new.num_rows:
-        known = dict(zip(*everything.select(["image_id", "fingerprint"]).to_pydict().values(), strict=True))
-        fresh = {image_id: known.pop(image_id) for image_id in new["image_id"].to_pylist()}
-        ids = [*fresh, *known]
-        pairs += [(ids[i], ids[j]) for i, j in near_copies(list(fresh.values()), list(known.values()))]
-    # Each pair stands once, with a photo of this dataset first.
-    ordered = {tuple(sorted(pair, key=lambda each: (each not in ours, each))) for pair in pairs}
-    return NEAR_COPIES.of([{"image_id": a, "other_image_id": b} for a, b in sorted(ordered) if a in ours])
+    return tables, len(kept_out)
