@@ -118,9 +118,7 @@ def main() -> None:
         usual, _ = in_fresh_process(usual_script, options)
         ours, warm_up = in_fresh_process(colpo, options)
     where = f"{options.device}, {best_precision(options.device)}, {torch.get_num_threads()} threads"
-    print(
-        f"SE-CNN training: {options.images} images of {options.size} px, batch {options.batch_size}; {where}"
-    )
+    print(f"SE-CNN training: {options.images} images of {options.size} px, batch {options.batch_size}; {where}")
     print(f"the usual script  {usual:8.1f} images/s")
     print(f"colpo             {ours:8.1f} images/s")
     print(f"ratio             {ours / usual:8.1f}x")

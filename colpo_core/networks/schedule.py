@@ -31,7 +31,7 @@ class Schedule:
     precision: Precision | None = None
     """None is the device's fastest."""
     compile: bool | None = None
-    """None compiles when the run is long enough to repay it."""
+    """None compiles on a GPU, when the run is long enough to repay it."""
 
     def __post_init__(self) -> None:
         least = {"epochs": 1, "fine_tune_epochs": 0, "batch_size": 2, "patience": 1, "seed": 0}

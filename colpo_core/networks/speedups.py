@@ -12,8 +12,8 @@ import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
-# Compiling takes about a minute a phase. A run of this many images at 224 pixels saves several.
-_REPAID_AFTER = {"cpu": 20_000, "cuda": 1_000_000}
+# An estimate: compiling takes a minute or so, and a GPU needs several for this many images at 224 pixels.
+_REPAID_AFTER_IMAGES = 1_000_000
 
 
 def prepare_process(device: torch.device) -> None:
@@ -31,10 +31,9 @@ def prepare_process(device: torch.device) -> None:
 
 def worth_compiling(images: int, image_size: int, device: torch.device) -> bool:
     """Whether training on so many images repays torch.compile, and the tools that it calls are there."""
-    if images * (image_size / 224) ** 2 < _REPAID_AFTER[device.type]:
+    # On a CPU, once page faults are out of the way, the compiled SE-CNN is slower than the eager one.
+    if device.type != "cuda" or images * (image_size / 224) ** 2 < _REPAID_AFTER_IMAGES:
         return False
     headers = Path(sysconfig.get_path("include"), "Python.h").exists()
-    triton = device.type == "cpu" or (
-        find_spec("triton") and torch.cuda.get_device_capability(device)[0] >= 8
-    )
-    return bool(headers and triton and shutil.which(os.environ.get("CXX", "g++")))
+    triton = find_spec("triton") and torch.cuda.get_device_capability(device)[0] >= 8
+    return bool(headers and triton and shutil.which(os.environ.get("CC", "gcc")))

@@ -11,9 +11,7 @@ from colpo_core.networks.timm_models import create_timm, load_timm
 from colpo_core.networks.weights import Weights
 
 
-def split_timm(
-    name: str, size: int, pretrained: Weights | None
-) -> tuple[nn.Module, Callable[[Tensor], Tensor]]:
+def split_timm(name: str, size: int, pretrained: Weights | None) -> tuple[nn.Module, Callable[[Tensor], Tensor]]:
     """The module that turns images into the feature map, and the function from that map to an embedding."""
     body = _Body(load_timm(pretrained, size) if pretrained else create_timm(name, size, num_classes=0), name)
     return body, body.embed

@@ -99,12 +99,13 @@ class Trainer:
         if self.done:
             raise RuntimeError("Training has ended.")
         number = len(self.history) + 1
+        record: dict[str, Any] = {"epoch": number, "phase": self._progress.phase}
         # All chance comes from the seed and the epoch's number, so a checkpoint needs no generator's state.
         rng = np.random.default_rng([self.schedule.seed, number])
         with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
             torch.manual_seed(int(rng.integers(2**63)))
             batches = self._train[draw_batches(self._labels[self._train], self.schedule, rng)]
-            record = {"epoch": number, "phase": self._progress.phase, **self._learn(batches)}
+            record |= self._learn(batches)
             if self._progress.steps < SETTLED_AFTER_STEPS:
                 self._measure_statistics(batches)
         record |= self._validate()
@@ -115,9 +116,7 @@ class Trainer:
     def best_state(self) -> dict[str, Tensor]:
         """The weights with the lowest validation loss of either phase, for `restore_network`."""
         if not self._best:
-            raise UserError(
-                "No epoch ended with a finite loss. Lower learning_rate, or set precision to fp32."
-            )
+            raise UserError("No epoch ended with a finite loss. Lower learning_rate, or set precision to fp32.")
         return self._best
 
     def state_dict(self) -> dict[str, Any]:

@@ -14,9 +14,7 @@ from colpo_core.networks.weights import Weights, file_hash
 
 MEAN, STD = Architecture.mean, Architecture.std
 PIXELS = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-IMAGES = (PIXELS.permute(0, 3, 1, 2) / 255 - torch.tensor(MEAN)[:, None, None]) / torch.tensor(STD)[
-    :, None, None
-]
+IMAGES = (PIXELS.permute(0, 3, 1, 2) / 255 - torch.tensor(MEAN)[:, None, None]) / torch.tensor(STD)[:, None, None]
 
 
 def saved(state, name, folder):
@@ -31,9 +29,7 @@ def with_statistics(model):
     return model.eval()
 
 
-@pytest.mark.parametrize(
-    "name", ["vgg16", "resnet18", "googlenet", "densenet121", "mobilenet_v3_small", "mnasnet0_5"]
-)
+@pytest.mark.parametrize("name", ["vgg16", "resnet18", "googlenet", "densenet121", "mobilenet_v3_small", "mnasnet0_5"])
 def test_torchvision_networks_equal_their_own_forward(name, tmp_path, monkeypatch):
     torch.manual_seed(0)
     if name == "vgg16":  # its 120 million dense weights would take most of this suite's time

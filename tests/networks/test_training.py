@@ -31,9 +31,7 @@ def small_trainer(pixels, labels=LABELS, validation=VALIDATION, device="cpu", **
     torch.manual_seed(0)
     neck = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 16), nn.Dropout())
     network = Network(ARCHITECTURE, Block(3, 16, residual=True), neck, nn.Linear(16, 2))
-    schedule = Schedule(
-        **{"epochs": 2, "fine_tune_epochs": 2, "batch_size": 8, "learning_rate": 0.01} | settings
-    )
+    schedule = Schedule(**{"epochs": 2, "fine_tune_epochs": 2, "batch_size": 8, "learning_rate": 0.01} | settings)
     return Trainer(network, pixels, labels, TRAIN[:17], validation, schedule, device)
 
 
@@ -50,9 +48,7 @@ def same(a, b):
 @pytest.mark.parametrize("device", ["cpu", GPU])
 def test_the_secnn_learns_a_planted_lesion(pixels, device):
     schedule = Schedule(epochs=3, fine_tune_epochs=1, batch_size=16)
-    trainer = finish(
-        Trainer(build_network(ARCHITECTURE), pixels, LABELS, TRAIN, VALIDATION, schedule, device)
-    )
+    trainer = finish(Trainer(build_network(ARCHITECTURE), pixels, LABELS, TRAIN, VALIDATION, schedule, device))
     logits, embeddings = infer(restore_network(ARCHITECTURE, trainer.best_state()), pixels, TEST)
     assert np.mean(logits.argmax(1) == LABELS[TEST]) >= 0.9
     assert embeddings.shape == (len(TEST), 4096)
