@@ -19,9 +19,7 @@ def command(show: Callable[[Any], str], name: str | None = None) -> Decorator:
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         @click.command(name)
-        @click.option(
-            "--workspace", metavar="PATH", help="A folder or s3:// address. Default: $COLPO_WORKSPACE."
-        )
+        @click.option("--workspace", metavar="PATH", help="A folder or s3:// address. Default: $COLPO_WORKSPACE.")
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout.")
         @functools.wraps(function)
         def run(as_json: bool, **arguments: Any) -> None:
@@ -37,6 +35,15 @@ def command(show: Callable[[Any], str], name: str | None = None) -> Decorator:
 def options(*decorators: Decorator) -> Decorator:
     """Several click options as one decorator."""
     return lambda function: functools.reduce(lambda inner, outer: outer(inner), decorators[::-1], function)
+
+
+def recipe_option(default: str) -> Decorator:
+    return click.option("--recipe", default=default, show_default=True, help="A built-in recipe or a YAML file.")
+
+
+settings_option = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change one of the recipe's settings."
+)
 
 
 def plain(value: Any) -> Any:
@@ -69,5 +76,9 @@ def _cell(value: Any) -> str:
     if isinstance(value, list):
         rest = f", ... ({len(value)} in all)" if len(value) > 6 else ""
         return ", ".join(map(_cell, value[:6])) + rest
-    # Control characters in a label or file name must not drive the terminal.
-    return "" if value is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    return "" if value is None else printable(str(value))
+
+
+def printable(text: str) -> str:
+    """Control characters in a label or a file name must not drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

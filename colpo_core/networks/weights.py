@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from colpo_core.errors import UserError
 
@@ -21,6 +21,11 @@ class Weights:
     std: tuple[float, ...]
     sha256: str
     file: Path
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], file: Path) -> Weights:
+        mean, std = tuple(saved["mean"]), tuple(saved["std"])
+        return cls(saved["name"], saved["architecture"], mean, std, saved["sha256"], file)
 
     def state(self) -> dict[str, Tensor]:
         """The tensors by name. No code in the file is run."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     name: str
     about: str
@@ -125,13 +125,14 @@ COHORTS = _table(
     visit=TEXT,
     view=TEXT,
     site=TEXT,
+    case_id=INTEGER,
     fold_group=INTEGER,
     label=TEXT,
 )
 PREDICTIONS = Table(
     "predictions",
     "One row per run, repeat and held-out image.",
-    pa.schema([*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES)]),
+    pa.schema([*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES), ("reason", TEXT)]),
     ("run_id",),
 )
 

@@ -1,0 +1,3 @@
+from colpo_core.cli.main import main
+
+main()

@@ -1,0 +1,170 @@
+"""Commands that train."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import colpo_core
+from colpo_core.cli.common import command, options, printable, recipe_option, settings_option, table
+from colpo_core.cli.ingest import ingest_options, show_ingested
+
+if TYPE_CHECKING:
+    from colpo_core.pipeline.audit import Audited
+    from colpo_core.pipeline.compare import Compared
+    from colpo_core.pipeline.run import Ran
+    from colpo_core.pipeline.train import Trained
+
+cohort_options = options(
+    click.option("--target", required=True, help="The label to predict."),
+    click.option("--where", metavar="SQL", help="A condition on the columns of `images` and on labels."),
+    click.option(
+        "--class",
+        "classes",
+        multiple=True,
+        metavar="NAME=VALUE,VALUE",
+        help="A class and its values. Repeat it, mildest first.",
+    ),
+    click.option("--positive", metavar="CLASS", help="Which of two classes is the positive one."),
+    click.option(
+        "--patient-label",
+        type=click.Choice(["worst", "drop"]),
+        help="What to do with a patient whose images disagree.",
+    ),
+)
+model_name_option = click.option("--model-name", help="The registered name. Default: DATASET-TARGET.")
+train_options = options(cohort_options, recipe_option("default"), settings_option, model_name_option)
+PROTOCOLS = {"augmented": "augment, then split (the papers)", "image": "by image", "patient": "by patient"}
+
+
+def show_trained(result: Trained) -> str:
+    rows = [
+        {
+            "metric": name,
+            "per patient (95% interval)": str(estimate),
+            "per image": str(result.image_metrics[name]),
+            "majority class": f"{result.baseline[name]:.3f}",
+        }
+        for name, estimate in result.metrics.items()
+    ]
+    positive = f"; positive: {result.positive}" if result.positive else ""
+    lines = [
+        f"{result.target} ({', '.join(result.classes)}{positive}) with the recipe {result.recipe}, on held-out patients:"
+    ]
+    lines += table(rows).splitlines()
+    if result.synthetic:
+        lines.append("These images are synthetic: the scores say nothing about real patients.")
+    if not result.metrics["auroc"].low > 0.5:
+        lines.append("The interval of the AUROC includes 0.5: this model is not shown to be better than chance.")
+    lines += [f"Left out {count:,} images: {reason}." for reason, count in result.left_out.items()]
+    lines += [f"Declined {count:,} images of the class {name}." for name, count in result.declined.items() if count]
+    lines += [
+        f"Features: {result.extracted:,} images extracted, {result.reused:,} reused.",
+        f"Run:      {result.run_id}",
+        f"Model:    {result.model}",
+        f"Report:   {result.report}",
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _show_ran(result: Ran) -> str:
+    return f"{show_ingested(result.ingested)}\n\n{show_trained(result)}"
+
+
+@command(_show_ran)
+@recipe_option("default")
+@settings_option
+def demo(**arguments: Any) -> Ran:
+    """Run the whole job on generated images."""
+    return colpo_core.demo(**arguments)
+
+
+@command(_show_ran)
+@click.argument("source")
+@train_options
+@ingest_options
+def run(**arguments: Any) -> Ran:
+    """Ingest, extract, train, report and register."""
+    return colpo_core.run(**arguments)
+
+
+@command(show_trained)
+@click.argument("dataset")
+@train_options
+def train(**arguments: Any) -> Trained:
+    """Cross-validate by patient, refit and register."""
+    return colpo_core.train(**arguments)
+
+
+@command(show_trained)
+@click.argument("run_id")
+@model_name_option
+def repeat(**arguments: Any) -> Trained:
+    """Train again from an old run's stored cohort."""
+    return colpo_core.repeat(**arguments)
+
+
+def _show_compared(result: Compared) -> str:
+    names = ("precision", "f1", "specificity", "sensitivity", "accuracy", "auroc")
+    rows = [
+        {
+            "recipe": one.recipe,
+            **{name: f"{one.metrics[name].value:.3f}" for name in names},
+            "auroc less the first's (95% interval)": str(result.differences.get(one.recipe, {}).get("auroc", "")),
+        }
+        for one in result.runs
+    ]
+    return (
+        f"{table(rows)}\nPer patient, on the same folds. The best of these scores is optimistic, because these "
+        f"patients chose it: confirm it on others.\nReport: {result.report}"
+    )
+
+
+@command(_show_compared)
+@click.argument("dataset")
+@cohort_options
+@click.option(
+    "--recipe",
+    "recipes",
+    multiple=True,
+    required=True,
+    metavar="RECIPE[:KEY=VALUE]",
+    help="Repeat it. The first is the reference.",
+)
+@settings_option
+def compare(**arguments: Any) -> Compared:
+    """Score several recipes on the same folds."""
+    return colpo_core.compare(**arguments)
+
+
+def _show_audited(result: Audited) -> str:
+    rows = [
+        {
+            "split": PROTOCOLS[name],
+            "true labels": f"{row['true']:.3f}",
+            "shuffled labels": f"{row['shuffled']:.3f}",
+        }
+        for name, row in result.protocols.items()
+    ]
+    return (
+        f"{table(rows)}\n"
+        f"Balanced accuracy over images; chance is {result.chance:.3f}. "
+        f"{result.images:,} images became {result.variants:,} by augmentation.\n"
+        f"Shuffled labels (the mean of {result.shuffles} deals among patients) hold nothing to learn, so a score above\n"
+        "chance with them comes from recognising a photo or a patient that was also in training.\n"
+        f"Only the split by patient says how the recipe does on new patients: {result.protocols['patient']['true']:.3f}."
+    )
+
+
+@command(_show_audited)
+@click.argument("dataset")
+@cohort_options
+@recipe_option("cbf-resnet50")
+@settings_option
+@click.option(
+    "--shuffles", type=click.IntRange(1), default=3, show_default=True, help="Deals of the labels to average."
+)
+def audit(**arguments: Any) -> Audited:
+    """Show how much each way of splitting leaks. No model is registered."""
+    return colpo_core.audit(**arguments)

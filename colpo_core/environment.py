@@ -1,0 +1,33 @@
+"""Environment variables: those that keep libraries from calling out, and temporary ones."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+# These are read at import, so the package sets them before anything else.
+NO_TELEMETRY = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_DISABLE_AGENT_HINT": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the current folder
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+def assign(values: Mapping[str, str | None]) -> None:
+    """Set variables, and unset those whose value is None."""
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+@contextmanager
+def environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    assign(values)
+    try:
+        yield
+    finally:
+        assign(before)

@@ -1,0 +1,77 @@
+"""A frozen network: pixels in, every block's map and poolings out."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from colpo_core.errors import UserError
+from colpo_core.networks.descriptors import Pooled
+from colpo_core.networks.hardware import DTYPES, Precision
+from colpo_core.networks.resnet import RESNETS, ResNet
+from colpo_core.networks.weights import Weights
+
+Block = tuple[Tensor, Tensor | None]  # a map as [images, channels, height, width], and the class token
+GPU_BATCH = 256
+CPU_BATCH = 4  # for each thread: more than this and the activations fall out of the cache
+
+
+class Backbone:
+    def __init__(self, weights: Weights, size: int, precision: Precision, device: str = "cpu") -> None:
+        self.name, self.device, self.precision = weights.name, device, precision
+        self.dtype = getattr(torch, DTYPES[precision])
+        self.batch = min(CPU_BATCH * torch.get_num_threads(), 32) if device == "cpu" else GPU_BATCH
+        std = torch.tensor(weights.std, device=device)
+        self.scale, self.shift = 1 / (255 * std), -torch.tensor(weights.mean, device=device) / std
+        self.network: Callable[[Tensor], list[Block]]
+        if weights.architecture in RESNETS:
+            self.network = ResNet(weights, device, self.dtype)
+        else:
+            from colpo_core.networks.timm_models import TimmStages
+
+            stages = TimmStages(weights, size).requires_grad_(False)
+            self.network = stages.to(device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.no_grad()
+    def blocks(self, pixels: np.ndarray) -> list[Block]:
+        """One forward pass over RGB bytes of shape [images, height, width, 3]."""
+        images = torch.tensor(pixels)
+        if self.device != "cpu":
+            images = images.pin_memory().to(self.device, non_blocking=True)
+        images = torch.addcmul(self.shift, images, self.scale).to(self.dtype)
+        return self.network(images.permute(0, 3, 1, 2))
+
+    def pool(self, pixels: np.ndarray) -> list[Pooled]:
+        """The mean, the maximum and the class token of each block, for any number of images."""
+        batches, done = [], 0
+        while done < len(pixels):
+            try:
+                batches.append([pool_block(block) for block in self.blocks(pixels[done : done + self.batch])])
+                done += self.batch
+            except torch.OutOfMemoryError:
+                if self.batch == 1:
+                    raise
+                self.batch //= 2
+        pooled = join(batches)
+        if not all(np.isfinite(block.gap).all() for block in pooled):
+            raise UserError(f"{self.name} overflows in {self.precision}. Use --precision bf16 or fp32.")
+        return pooled
+
+
+def pool_block(block: Block) -> Pooled:
+    x, token = block
+    mean, most = x.mean((2, 3), dtype=torch.float32), x.amax((2, 3)).float()
+    return Pooled(
+        mean.numpy(force=True),
+        most.numpy(force=True),
+        None if token is None else token.float().numpy(force=True),
+    )
+
+
+def join(batches: list[list[Pooled]]) -> list[Pooled]:
+    """Batches of every block as one batch of every block."""
+    return [
+        Pooled(*(None if parts[0] is None else np.concatenate(parts) for parts in zip(*block, strict=True)))  # type: ignore[arg-type]
+        for block in zip(*batches, strict=True)
+    ]

@@ -1,0 +1,11 @@
+"""SQL over a workspace."""
+
+import pyarrow as pa
+
+from colpo_core.store import sql as store
+from colpo_core.store.workspace import WorkspaceLike, open_workspace
+
+
+def sql(query: str, *, workspace: WorkspaceLike = None) -> pa.Table:
+    """The result of one read-only query. `.to_pandas()` and `.to_pylist()` convert it."""
+    return store.query(open_workspace(workspace), query)

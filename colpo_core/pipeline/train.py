@@ -1,0 +1,122 @@
+"""Cross-validating a recipe, refitting it on everyone, and registering the model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypedDict, Unpack
+
+import pyarrow as pa
+
+from colpo_core.evaluation.scoring import Estimate
+from colpo_core.pipeline import cluster
+from colpo_core.pipeline.cohort import Cohort, Question, resolve_cohort
+from colpo_core.pipeline.experiment import Experiment
+from colpo_core.pipeline.extract import Extracted
+from colpo_core.pipeline.learner import Learner, cross_validate
+from colpo_core.pipeline.learners import extract_for, learner_for
+from colpo_core.pipeline.record import lineage, record
+from colpo_core.pipeline.results import findings_of
+from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
+from colpo_core.registry.runs import start_run
+from colpo_core.registry.tracking import Tracking
+from colpo_core.registry.versions import check_model_name, default_model_name
+from colpo_core.report.findings import Findings
+from colpo_core.store.workspace import WorkspaceLike, open_workspace
+
+
+class CohortOptions(TypedDict, total=False):
+    """The fields of a `Question` besides its target."""
+
+    where: str | None
+    classes: Sequence[str]
+    positive: str | None
+    patient_label: Literal["worst", "drop"] | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    run_id: str
+    model: str
+    report: str
+    tracking_uri: str
+    dataset: str
+    target: str
+    classes: tuple[str, ...]
+    positive: str | None
+    recipe: str
+    synthetic: bool
+    metrics: dict[str, Estimate]  # by patient
+    image_metrics: dict[str, Estimate]
+    baseline: dict[str, float]  # by patient, of always answering with the commonest class
+    left_out: dict[str, int]
+    declined: dict[str, int]
+    extracted: int
+    reused: int
+
+
+@cluster.session()
+def train(
+    dataset: str,
+    *,
+    target: str,
+    recipe: RecipeLike = "default",
+    settings: Settings = (),
+    model_name: str | None = None,
+    workspace: WorkspaceLike = None,
+    **options: Unpack[CohortOptions],
+) -> Trained:
+    """Extract what is missing, cross-validate by patient, refit on everyone and register the model."""
+    chosen = load_recipe(recipe, settings)
+    cohort = resolve_cohort(open_workspace(workspace), dataset, Question(target, **options))
+    return conduct(Experiment.plan(cohort, chosen), model_name)
+
+
+def conduct(experiment: Experiment, model_name: str | None = None, images: pa.Table | None = None) -> Trained:
+    """`images` are those to extract, if more than the cohort's."""
+    learner = learner_for(experiment.cohort, experiment.recipe)
+    name, tracking = model_name_for(experiment.cohort, model_name), reachable_tracking(experiment.cohort)
+    extracted = extract_for([(learner, experiment.splits)], learner.files if images is None else images)
+    return validate_and_register(experiment, learner, extracted, tracking, name)[0]
+
+
+def model_name_for(cohort: Cohort, given: str | None) -> str:
+    return check_model_name(given) if given else default_model_name(cohort.photos.dataset, cohort.target.name)
+
+
+def reachable_tracking(cohort: Cohort) -> Tracking:
+    """A server that does not answer is better found before hours of extraction."""
+    tracking = Tracking(cohort.photos.workspace)
+    tracking.experiment(cohort.photos.dataset)
+    return tracking
+
+
+def validate_and_register(
+    experiment: Experiment, learner: Learner, extracted: Extracted, tracking: Tracking, model_name: str
+) -> tuple[Trained, Findings]:
+    recipe, target = learner.recipe, experiment.cohort.target
+    with start_run(tracking, extracted.dataset, f"{target.name}, {recipe.name}") as run:
+        run.log(recipe.model_dump(mode="json"), tags=lineage(learner))
+        validated = cross_validate(learner, experiment.splits)
+        findings = findings_of(experiment, recipe, validated)
+        model, report = record(run, learner, validated, findings, model_name)
+    trained = Trained(
+        run.id,
+        model,
+        report,
+        tracking.uri,
+        findings.dataset,
+        target.name,
+        target.classes,
+        target.positive,
+        recipe.name,
+        findings.synthetic,
+        findings.metrics,
+        findings.image_metrics,
+        findings.baseline,
+        findings.left_out,
+        findings.declined,
+        extracted.extracted,
+        extracted.reused,
+    )
+    return trained, findings

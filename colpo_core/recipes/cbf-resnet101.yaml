@@ -1,0 +1,2 @@
+extends: cbf-resnet50
+backbones: [resnet101.tv_in1k]

@@ -1,0 +1,2 @@
+extends: se-cnn
+network: densenet121.tv_in1k

@@ -1,0 +1,2 @@
+extends: se-cnn
+network: torchvision/googlenet

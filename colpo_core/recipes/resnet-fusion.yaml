@@ -1,0 +1,2 @@
+extends: cbf-fusion
+descriptor: last

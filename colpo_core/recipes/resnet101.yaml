@@ -1,0 +1,2 @@
+extends: cbf-resnet101
+descriptor: last

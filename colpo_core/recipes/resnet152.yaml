@@ -1,0 +1,2 @@
+extends: cbf-resnet152
+descriptor: last

@@ -1,0 +1,2 @@
+extends: cbf-resnet50
+descriptor: last

@@ -1,0 +1,101 @@
+"""What a recipe may say. `schemas/recipe.json` is written from these classes."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter
+
+from colpo_core.imaging.augment import Augmentation
+from colpo_core.imaging.preprocess import Preprocessing
+from colpo_core.networks.descriptors import Descriptor
+from colpo_core.networks.hardware import Precision
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Several = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
+View = Literal["acetic", "green", "iodine", "saline", "other", "all"]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class BaseRecipe(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    name: str = "custom"
+    """What runs and comparisons call it. Default: the file's name."""
+    views: Several[View] = ("acetic",)
+    """The views to train on, where views are known."""
+    image_size: int = Field(224, ge=32, le=1024)
+    """The side of the square that images are resized to."""
+    region: Literal["whole", "crop", "mask"] = "whole"
+    """Keep the whole frame, crop to the cervix, or black out the rest."""
+    denoise: bool = False
+    """Non-local means denoising."""
+    balance: bool = False
+    """Give every class the same weight in training, and the same prior."""
+    precision: Precision | Literal["auto"] = "auto"
+    """auto is half precision where the hardware has it, and fp32 elsewhere."""
+    split: Literal["folds", "holdout"] = "folds"
+    """Cross-validate, or hold out a tenth of the patients (the 80/10/10 split)."""
+    folds: int = Field(5, ge=2, le=100)
+    repeats: int = Field(1, ge=1, le=100)
+    """Repeat r splits with seed + r."""
+    seed: Seed = 0
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.image_size, self.region, self.denoise)
+
+
+class PooledRecipe(BaseRecipe):
+    """A linear head on the pooled blocks of frozen networks."""
+
+    model: Literal["svm"] = "svm"
+    backbones: Several[str] = ("resnet50.tv_in1k",)
+    """timm names, each optionally followed by =FILE. Their descriptors are concatenated."""
+    descriptor: Descriptor = "cbf"
+    """cbf is the max of blocks 1-2 and the mean of the others; last is the mean of the last block."""
+    min_max: bool = True
+    """Scale each feature to the range that it has in the training fold."""
+    C: Several[PositiveFloat] = (0.01, 0.1, 1.0)
+    """The SVM's costs to choose from, on inner folds."""
+    inner_folds: int = Field(3, ge=2, le=20)
+    variations: int = Field(1, ge=1, le=50)
+    """How many times each training image stands: once as it is, and otherwise randomly varied."""
+    augmentation_seed: Seed = 0
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(self.augmentation_seed)
+
+
+class NetworkRecipe(BaseRecipe):
+    """A network trained end to end. A list of learning rates, batch sizes or dropouts is a search."""
+
+    model: Literal["cnn"]
+    network: str = "se-cnn"
+    """se-cnn, a timm name or torchvision/NAME; the last two optionally followed by =FILE."""
+    head: Literal["pooled", "reduced", "flat"] = "pooled"
+    """The SE-CNN's head."""
+    epochs: int = Field(130, ge=1)
+    """The most epochs, over both phases."""
+    fine_tune_share: float = Field(0.6, ge=0, lt=1)
+    """The share of the epochs that is the second phase, at a tenth of the learning rate."""
+    learning_rate: Several[PositiveFloat] = (1e-4,)
+    batch_size: Several[Annotated[int, Field(ge=2)]] = (32,)
+    dropout: Several[Annotated[float, Field(ge=0, lt=1)]] = (0.5,)
+    freeze_first_phase: bool = False
+    """Train only the dense layers in the first phase."""
+    patience: PositiveInt = 10
+    """Epochs without a better validation loss that end a phase."""
+    augment: bool = True
+    """Live augmentation."""
+    gpus_per_trial: float = Field(0.25, gt=0, le=1)
+    """The share of a GPU that one trial takes, where there are GPUs."""
+
+
+Recipe = PooledRecipe | NetworkRecipe
+RECIPE: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="model")])

@@ -1,0 +1,2 @@
+extends: se-cnn
+network: vgg16.tv_in1k

@@ -1,0 +1,59 @@
+"""What a run found: all that its report and its MLflow record are written from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from colpo_core.evaluation.scoring import Estimate, majority_baseline, score
+from colpo_core.evaluation.target import Target
+from colpo_core.recipes.schema import Recipe
+
+
+@dataclass(frozen=True)
+class FoldSummary:
+    repeat: int
+    fold: int | None  # None for the registered model
+    choices: dict[str, Any]
+    history: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """Held-out images in one space, for PCA."""
+
+    vectors: np.ndarray
+    labels: np.ndarray  # class numbers
+
+
+@dataclass(frozen=True)
+class Findings:
+    dataset: str
+    synthetic: bool
+    target: Target
+    recipe: Recipe
+    cohort: pd.DataFrame  # the columns of the `cohorts` table
+    left_out: dict[str, int]
+    predictions: pd.DataFrame  # see evaluation/scoring.py
+    folds: list[FoldSummary]
+    embeddings: Embeddings
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        return score(self.predictions, self.target)
+
+    @cached_property
+    def image_metrics(self) -> dict[str, Estimate]:
+        return score(self.predictions, self.target, "image")
+
+    @cached_property
+    def baseline(self) -> dict[str, float]:
+        return majority_baseline(self.predictions, self.target)
+
+    @property
+    def declined(self) -> dict[str, int]:
+        """Images with no answer, by their true class."""
+        rows = self.predictions[self.predictions.predicted.isna()].drop_duplicates("path")
+        return {name: int((rows.label == name).sum()) for name in self.target.classes}

@@ -1,0 +1,162 @@
+"""Pooled features, addressed by feature set, image content and variant."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from colpo_core.errors import UserError
+from colpo_core.imaging import preprocess
+from colpo_core.imaging.augment import Augmentation
+from colpo_core.networks.descriptors import Descriptor, Pooled, Pooling, selection
+from colpo_core.networks.hardware import Precision
+from colpo_core.networks.weights import Weights
+from colpo_core.store.ledger import Ledger, Part, Snapshot
+from colpo_core.store.shards import File, Shard, read_file, read_files
+from colpo_core.store.tables import FEATURE_SETS, FEATURES, VECTOR
+from colpo_core.store.workspace import Workspace
+
+KEY = ("image_id", "variant")
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    weights: Weights
+    preprocessing: preprocess.Preprocessing
+    augmentation: Augmentation
+    precision: Precision
+
+    @property
+    def row(self) -> dict[str, str]:
+        """Everything that a vector depends on besides its image and variant."""
+        weights = self.weights
+        steps = {
+            **asdict(self.preprocessing),
+            "mean": weights.mean,
+            "std": weights.std,
+            "version": preprocess.VERSION,
+        }
+        return {
+            "backbone": weights.name,
+            "precision": self.precision,
+            "weights_sha256": weights.sha256,
+            "preprocessing": json.dumps(steps),
+            "augmentation": json.dumps(asdict(self.augmentation)),
+        }
+
+    @property
+    def id(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.row, sort_keys=True).encode()).hexdigest()
+        return f"{self.weights.architecture}-{self.precision}-{digest[:12]}"
+
+
+def feature_ledger(workspace: Workspace, feature_set: str) -> Ledger:
+    return Ledger(workspace, "feature_set", feature_set)
+
+
+def declare(workspace: Workspace, feature_set: FeatureSet) -> None:
+    """Give the feature set its row in `feature_sets`, if it has none."""
+    ledger = feature_ledger(workspace, feature_set.id)
+
+    def declared(base: Snapshot) -> tuple[Sequence[Shard], dict[str, str]]:
+        if base.files(FEATURE_SETS):
+            return base.shards, feature_set.row
+        return [
+            ledger.write([Part(FEATURE_SETS, FEATURE_SETS.of([feature_set.row]))]),
+            *base.shards,
+        ], feature_set.row
+
+    if not ledger.snapshot().files(FEATURE_SETS):
+        ledger.revise(declared)
+
+
+def keys_of(image_ids: Sequence[str] | pa.ChunkedArray, variants: np.ndarray | int = 0) -> pa.Table:
+    numbers = np.broadcast_to(variants, len(image_ids)).astype(np.int32)
+    return pa.table([image_ids, numbers], schema=pa.schema([FEATURES.schema.field(name) for name in KEY]))
+
+
+def joined(keys: pa.Table) -> pa.ChunkedArray:
+    """Each image and variant as one value, to look up."""
+    return pc.binary_join_element_wise(keys["image_id"], keys["variant"].cast(pa.string()), "/")
+
+
+def key_files(shards: Sequence[Shard]) -> list[File]:
+    """Every block of a shard has the same rows in the same order, so the first speaks for all."""
+    return [file for shard in shards for file in shard.files if file.block == 1]
+
+
+def read_keys(ledger: Ledger, shards: Sequence[Shard], columns: Sequence[str] = KEY) -> pa.Table:
+    empty = FEATURES.stored.empty_table().select(columns)
+    return pa.concat_tables([empty, *read_files(ledger.root, key_files(shards), columns)])
+
+
+def missing(ledger: Ledger, wanted: pa.Table) -> tuple[pa.Table, Snapshot]:
+    """The rows of `wanted` that have no vectors, and the snapshot in which that holds."""
+    stored, snapshot = ledger.consistently(lambda now: (read_keys(ledger, now.shards), now))
+    return wanted.filter(pc.invert(pc.is_in(joined(wanted), joined(stored).combine_chunks()))), snapshot
+
+
+def parts_of(keys: pa.Table, pooled: Sequence[Pooled]) -> list[Part]:
+    """One file's rows for each block. `keys` also has `has_cervix`."""
+
+    def lists(matrix: np.ndarray | None) -> pa.Array:
+        if matrix is None:
+            return pa.nulls(len(keys), VECTOR)
+        offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
+        return pa.ListArray.from_arrays(offsets, matrix.ravel(), type=VECTOR)
+
+    columns = {name: keys[name] for name in keys.column_names}
+    return [
+        Part(
+            FEATURES,
+            pa.table(columns | {how: lists(matrix) for how, matrix in block._asdict().items()}),
+            number,
+        )
+        for number, block in enumerate(pooled, start=1)
+    ]
+
+
+def read_matrix(ledger: Ledger, wanted: pa.Table, descriptor: Descriptor) -> tuple[np.ndarray, np.ndarray]:
+    """A descriptor for each row of `wanted`, and whether its image was found to show no cervix."""
+    return ledger.consistently(lambda snapshot: _read_matrix(ledger, snapshot, wanted, descriptor))
+
+
+def _read_matrix(
+    ledger: Ledger, snapshot: Snapshot, wanted: pa.Table, descriptor: Descriptor
+) -> tuple[np.ndarray, np.ndarray]:
+    shards = [shard for shard in snapshot.shards if key_files([shard])]
+    stored = read_keys(ledger, shards, (*KEY, "has_cervix"))
+    found = pc.index_in(joined(wanted), joined(stored).combine_chunks())
+    if found.null_count or not shards:
+        raise UserError(f"{found.null_count} vectors are not in {ledger.value}. Run `colpo extract` first.")
+    positions = found.to_numpy()
+    order = positions.argsort(kind="stable")
+    starts = np.cumsum([0, *(file.rows for file in key_files(shards))])
+    bounds = positions[order].searchsorted(starts)
+
+    chosen = selection(descriptor, len(shards[0].files))
+    columns = np.cumsum([0, *(_vectors(ledger, shards[0], *choice).shape[1] for choice in chosen)])
+    matrix = np.empty((len(wanted), columns[-1]), np.float32)
+
+    def fill(number: int) -> None:
+        rows = order[bounds[number] : bounds[number + 1]]
+        for n, choice in enumerate(chosen if len(rows) else ()):
+            vectors = _vectors(ledger, shards[number], *choice)
+            matrix[rows, columns[n] : columns[n + 1]] = vectors[positions[rows] - starts[number]]
+
+    with ThreadPoolExecutor(pa.cpu_count() if ledger.root.is_local else 16) as threads:
+        list(threads.map(fill, range(len(shards))))
+    return matrix, ~stored["has_cervix"].fill_null(True).to_numpy()[positions]
+
+
+def _vectors(ledger: Ledger, shard: Shard, block: int, pooling: Pooling) -> np.ndarray:
+    [file] = (file for file in shard.files if file.block == block)
+    [column] = read_file(ledger.root, file, [pooling]).combine_chunks().column(0).chunks
+    return column.flatten().to_numpy().reshape(file.rows, -1)
