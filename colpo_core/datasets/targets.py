@@ -16,7 +16,7 @@ SEVERITY = [
     (re.compile(pattern), severity)
     for pattern, severity in [
         (
-            r"(0|n|-|no|none|neg|false|absent|nilm|cin0|controls?)$|normal|healthy|benign|.*negative|[a-z]+-$",
+            r"(0|-|no|none|false|absent|nilm|cin0|controls?)$|normal|healthy|benign|.*negative|[a-z]+-$",
             0,
         ),
         (r"others?$|rest$|inflammat|cervicitis|metaplasia", 1),
@@ -26,7 +26,7 @@ SEVERITY = [
         (r"high|hsil|major|asch", 6),
         (r"severe|[>=≥]*cin\d", 7),
         (r"(ais|cis)$|.*insitu|precancer", 8),
-        (r"(y|\+|yes|pos|true|present)$|abnormal|.*positive", 9),
+        (r"(\+|yes|true|present)$|abnormal|.*positive", 9),
         (r"suspic|suspect", 10),
         (r"scc$|.*(cancer|carcinoma|invasive|malignan)", 11),
     ]

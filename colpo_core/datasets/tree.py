@@ -35,8 +35,11 @@ def list_folder(folder: Location, recursive: bool = True) -> list[Listed]:
         if recursive:
             return folder.files()
         found = folder.filesystem.get_file_info(fs.FileSelector(folder.path, allow_not_found=True))
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"Cannot list {folder}: {error}. Check its permissions and file names.") from None
+    except UnicodeDecodeError as error:
+        name = error.object.decode(errors="backslashreplace")
+        raise UserError(f"The name of {name} is not UTF-8. Rename the file.") from None
+    except OSError as error:
+        raise UserError(f"Cannot list {folder}: {error}. Check its permissions.") from None
     return sorted(Listed(file.base_name, file.size, file.mtime_ns) for file in found if file.is_file)
 
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\u00ad]")
 DASHES = re.compile("[\u2010-\u2015\u2212]")
 ROMAN = {"i": "1", "ii": "2", "iii": "3"}
+SHORT = {"y": "yes", "n": "no", "pos": "positive", "neg": "negative"}
 NO_RESULT = re.compile(
     r"|[-?.]+|n[./]?[ad]\.?|nan|nat|<na>|null|\\n|unk|tb[acd]|#n/a|#[a-z]+[!?]|#div/0!|missing|unlabell?ed"
     r"|no(data|result|biopsy)|inconclusive|indeterminate|inadequate|unsatisfactory"
@@ -47,7 +48,7 @@ def value_key(value: str) -> str:
     key = DASHES.sub("-", fold(value)).replace(" ", "")
     key = re.sub(r"(?<=[a-z])[-_](?=\w)", "", key)
     key = re.sub(r"^(cin|type)(i{1,3})(?![a-z])", lambda found: found[1] + ROMAN[found[2]], key)
-    return plain_number(key)
+    return SHORT.get(key) or plain_number(key)
 
 
 def column_name(title: str) -> str:

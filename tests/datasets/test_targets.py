@@ -51,6 +51,7 @@ def test_values_that_state_no_result_are_no_class_unless_named():
 def test_spellings_are_one_class():
     _, classes = resolve_target("cin", {"CIN2": 5, "cin 2": 1, "CIN-II": 1, "CIN1": 2}, None)
     assert classes == {"CIN1": "CIN1", "CIN2": "CIN2", "cin 2": "CIN2", "CIN-II": "CIN2"}
+    assert resolve_target("hpv", {"yes": 5, "Y": 1, "no": 5, "n": 1}, None)[0].classes == ("no", "yes")
 
 
 def test_the_user_groups_and_orders_classes():
