@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from colpo_core.cli.common import command, options, table
+import colpo_core
+from colpo_core.cli.common import command, options, printable, table
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.download import Downloaded
@@ -56,10 +57,7 @@ ingest_options = options(
 
 
 def show_ingested(result: Ingested) -> str:
-    # File names and labels are the user's text, and must not drive the terminal.
-    return "\n".join(
-        "".join(char if char.isprintable() else repr(char)[1:-1] for char in line) for line in _lines(result)
-    )
+    return "\n".join(map(printable, _lines(result)))
 
 
 def _lines(result: Ingested) -> Iterator[str]:
@@ -131,9 +129,7 @@ def ingest(**arguments: Any) -> Ingested:
 
     Run it again to pick up changes. The dataset remembers the options.
     """
-    from colpo_core.pipeline.ingest import ingest
-
-    return ingest(**arguments)
+    return colpo_core.ingest(**arguments)
 
 
 def _show_downloaded(result: Downloaded) -> str:
@@ -146,6 +142,4 @@ def _show_downloaded(result: Downloaded) -> str:
 @click.option("--url", help="A mirror of the dataset's ZIP file.")
 def download(dataset: str, to: str | None, url: str | None, workspace: str | None) -> Downloaded:
     """Fetch a public dataset: annocerv."""
-    from colpo_core.pipeline.download import download
-
-    return download(dataset, to=to, url=url)
+    return colpo_core.download(dataset, to=to, url=url)
