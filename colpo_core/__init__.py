@@ -40,6 +40,23 @@ _MODULES = {
     "sql": "sql",
     "train": "train",
     "ui": "ui",
+    "explain": "explain",
+    "explain_run": "explain_run",
+    "list_datasets": "listing",
+    "list_feature_sets": "listing",
+    "export": "export",
+    "feature_matrix": "export",
+    "compact": "upkeep",
+    "repair": "upkeep",
+    "delete": "delete",
+    "list_models": "versions",
+    "promote": "versions",
+    "predict_dataset": "predict_dataset",
+    "submit": "submit",
+    "doctor": "doctor",
+    "gather_weights": "gather_weights",
+    "server": "server",
+    "evaluate": "evaluate",
 }
 
 

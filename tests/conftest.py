@@ -15,6 +15,9 @@ from colpo_core.imaging.synthetic import write_synthetic
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# A Ray that starts by itself calls out. With this, a call that comes before `cluster.connect` fails.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

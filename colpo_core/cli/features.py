@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 def _show_extracted(result: Extracted) -> str:
     skipped = f", skipped {result.skipped:,}" if result.skipped else ""
-    return f"Extracted {result.extracted:,} images, reused {result.reused:,}{skipped}, in {', '.join(result.feature_sets)}."
+    sets = ", ".join(result.feature_sets)
+    return f"Extracted {result.extracted:,} images, reused {result.reused:,}{skipped}, in {sets}."
 
 
 @command(_show_extracted)

@@ -50,7 +50,7 @@ def show_trained(result: Trained) -> str:
     ]
     positive = f"; positive: {result.positive}" if result.positive else ""
     lines = [
-        f"{result.target} ({', '.join(result.classes)}{positive}) with the recipe {result.recipe}, on held-out patients:"
+        f"{result.target} ({', '.join(result.classes)}{positive}) with recipe {result.recipe}, on held-out patients:"
     ]
     lines += table(rows).splitlines()
     if result.synthetic:
@@ -151,9 +151,9 @@ def _show_audited(result: Audited) -> str:
         f"{table(rows)}\n"
         f"Balanced accuracy over images; chance is {result.chance:.3f}. "
         f"{result.images:,} images became {result.variants:,} by augmentation.\n"
-        f"Shuffled labels (the mean of {result.shuffles} deals among patients) hold nothing to learn, so a score above\n"
+        f"Shuffled labels (the mean of {result.shuffles} deals among patients) hold nothing to learn, so a score over\n"
         "chance with them comes from recognising a photo or a patient that was also in training.\n"
-        f"Only the split by patient says how the recipe does on new patients: {result.protocols['patient']['true']:.3f}."
+        f"Only the split by patient says how it does on new patients: {result.protocols['patient']['true']:.3f}."
     )
 
 

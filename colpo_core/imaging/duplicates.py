@@ -144,9 +144,7 @@ def _is_copy(one: bytes, other: bytes) -> bool:
         return False
     # A shared overlay agrees perfectly in some places, while the tissue beside it does not agree at all.
     neighbours = np.argsort(np.abs(points[:, None] - points))[:, :_NEIGHBOURHOOD]
-    return (
-        agrees.mean() >= _LEAST_AGREEMENT and agrees[neighbours].mean(axis=1).min() >= _LEAST_LOCAL_AGREEMENT
-    )
+    return agrees.mean() >= _LEAST_AGREEMENT and agrees[neighbours].mean(axis=1).min() >= _LEAST_LOCAL_AGREEMENT
 
 
 def _align(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:

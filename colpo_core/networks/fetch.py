@@ -69,9 +69,7 @@ def _timm_card(name: str) -> dict[str, Any]:
     known = timm.list_models(include_tags=True)
     if name not in known and name not in timm.list_models():
         near = ", ".join(difflib.get_close_matches(name.lower(), known)) or "resnet50.tv_in1k"
-        raise UserError(
-            f'timm has no network "{name}". Did you mean {near}? For a local file, write NAME=FILE.'
-        )
+        raise UserError(f'timm has no network "{name}". Did you mean {near}? For a local file, write NAME=FILE.')
     architecture = name.partition(".")[0]
     config = timm.get_pretrained_cfg(name)
     return {

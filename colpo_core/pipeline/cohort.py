@@ -141,7 +141,7 @@ def _one_label_each(cohort: Cohort, rule: Literal["worst", "drop"] | None) -> Co
         return cohort.keeping(agreed, "the patient's images disagree")
     cases = images[~agreed].groupby("case_id")
     lines = [
-        f'Patient "{rows.patient.iloc[0]}" has several values for "{target.name}": {", ".join(sorted(set(rows.label)))}.'
+        f'Patient "{rows.patient.iloc[0]}" has these values for "{target.name}": {", ".join(sorted(set(rows.label)))}.'
         for _, rows in list(cases)[:10]
     ]
     raise UserError(

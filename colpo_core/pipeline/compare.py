@@ -70,8 +70,8 @@ def compare(
 
     names = [default_model_name(model_name_for(cohort, None), recipe.name) for recipe in chosen]
     done = [
-        validate_and_register(*one, extracted, tracking, name)
-        for *one, name in zip(experiments, learners, names, strict=True)
+        validate_and_register(one, learner, extracted, tracking, name)
+        for one, learner, name in zip(experiments, learners, names, strict=True)
     ]
     first, *others = findings = [found for _, found in done]
     differences = {

@@ -51,6 +51,7 @@ def run_on_actors(
 
     `batch` gives the fewest rows that are worth a worker, and the most that one takes at a time.
     """
+    cluster.connect()
     pool = _Pool(ray.put(start), rows, batch, use_gpus)
     try:
         with progress(len(rows), doing) as bar:

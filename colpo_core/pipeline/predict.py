@@ -52,7 +52,7 @@ def open_model(workspace: Workspace, model: str) -> Iterator[tuple[Classifier, F
 def image_files(images: Images) -> dict[str, Location]:
     """Each file, by its path as the user would write it."""
     files = {}
-    for given in map(os.fspath, [images] if isinstance(images, str | os.PathLike) else images):
+    for given in map(str, [images] if isinstance(images, str | os.PathLike) else images):
         place = Location.of(given)
         if place.is_file():
             files[given] = place

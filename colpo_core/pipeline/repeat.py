@@ -25,7 +25,8 @@ def repeat(run_id: str, *, model_name: str | None = None, workspace: WorkspaceLi
     if sets != record.feature_sets:
         raise UserError(
             f"Run {run_id} used the feature sets {', '.join(record.feature_sets)}, but its recipe now gives "
-            f"{', '.join(sets)}: the weights or the preprocessing have changed. Restore the weights, or use `colpo train`."
+            f"{', '.join(sets)}: the weights or the preprocessing have changed. "
+            "Restore the weights, or use `colpo train`."
         )
     return conduct(experiment, model_name or record.model.split("/")[1])
 

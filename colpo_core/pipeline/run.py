@@ -60,7 +60,7 @@ def demo(*, recipe: RecipeLike = "default", settings: Settings = (), workspace: 
         for file in made.files():
             (kept / file.path).write((made / file.path).read())
     # `new_root`, since the images' folder moves with the workspace.
-    options = {"name": "synthetic-demo", "synthetic": True, "new_root": True}
+    options: dict[str, Any] = {"name": "synthetic-demo", "synthetic": True, "new_root": True}
     return run(
         str(kept / sheet.name),
         target="finding",

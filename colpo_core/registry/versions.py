@@ -79,7 +79,7 @@ def locate(tracking: Tracking, model: str) -> Iterator[Found]:
     """A registered model, any other MLflow URI, or a model's folder."""
     if model.startswith("models:/") or not (":/" in model or Path(model, "MLmodel").is_file()):
         version = find_version(tracking, model)
-        model, source = uri_of(version), version.source
+        model, source = uri_of(version), str(version.source)
     else:
         source = model
     if ":/" not in source or source.startswith("file:"):

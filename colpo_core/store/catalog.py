@@ -72,9 +72,7 @@ def read_dataset(workspace: Workspace, name: str, tables: Sequence[Table] = DATA
     )
 
 
-def revise_dataset(
-    workspace: Workspace, name: str, change: Callable[[Dataset | None], Dataset | None]
-) -> None:
+def revise_dataset(workspace: Workspace, name: str, change: Callable[[Dataset | None], Dataset | None]) -> None:
     """Commit what `change` makes of the dataset; None deletes it.
 
     If another job commits first, `change` is called again on that job's version.

@@ -106,10 +106,10 @@ def _execute(
         database.execute(
             "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
         )
-        *earlier, last = [statement.type for statement in database.extract_statements(sql)] or [None]
+        kinds = [statement.type for statement in database.extract_statements(sql)]
         # PIVOT is parsed as a CREATE and a SELECT. What is created lives in memory, for this query alone.
-        if last not in _READING or any(kind != duckdb.StatementType.CREATE for kind in earlier):
+        if not kinds or kinds[-1] not in _READING or set(kinds[:-1]) - {duckdb.StatementType.CREATE}:
             raise UserError(
                 "colpo's SQL only reads. Give one SELECT; to write its result to a file, use `colpo export`."
             )
-        return consume(database.execute(sql).to_arrow_reader(2048))
+        return consume(database.sql(sql).to_arrow_reader(2048))

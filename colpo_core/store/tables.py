@@ -135,6 +135,21 @@ PREDICTIONS = Table(
     pa.schema([*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES), ("reason", TEXT)]),
     ("run_id",),
 )
+ANSWERS = _table(
+    "answers",
+    "One row per batch prediction and image.",
+    ("run_id",),
+    run_id=TEXT,
+    model=TEXT,
+    dataset=TEXT,
+    path=TEXT,
+    image_id=TEXT,
+    patient=TEXT,
+    site=TEXT,
+    label=TEXT,
+    probabilities=PROBABILITIES,
+    reason=TEXT,
+)
 
 TABLES = {
     table.name: table
@@ -148,5 +163,6 @@ TABLES = {
         FEATURES,
         COHORTS,
         PREDICTIONS,
+        ANSWERS,
     )
 }

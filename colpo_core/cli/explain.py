@@ -1,0 +1,1 @@
+"""`colpo explain`."""

@@ -1,0 +1,1 @@
+"""Commands that list, export and look after the store."""
