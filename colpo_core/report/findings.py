@@ -26,6 +26,8 @@ class Embeddings:
 
     vectors: np.ndarray
     labels: np.ndarray  # class numbers
+    sites: np.ndarray | None = None  # each image's site, None where it has none
+    groups: np.ndarray | None = None  # each image's unit of splitting, so that no patient is on both sides of a fold
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,12 @@ class Findings:
     left_out: dict[str, int]
     predictions: pd.DataFrame  # see evaluation/scoring.py
     folds: list[FoldSummary]
-    embeddings: Embeddings
+    embeddings: Embeddings | None
+    anonymous: bool = False  # no photo, path or identifier goes into the report or to MLflow
+    evaluated: str | None = None  # the URI of a frozen model; then there are no folds
+    overlap: int = 0  # patients left out because the frozen model had seen them
+    clinical_only: pd.DataFrame | None = None  # held-out predictions from the clinical columns without the images
+    reserved: int = 0  # patients in a reserved test set, untouched
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
