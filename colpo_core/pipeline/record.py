@@ -1,23 +1,31 @@
 """Keeping a finished cross-validation: its report, its tables, its MLflow run and its model."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import yaml
 
 from colpo_core.evaluation.scoring import score
 from colpo_core.files import Location
 from colpo_core.models.saving import encode_state
-from colpo_core.pipeline.learner import Learner, Validated
+from colpo_core.pipeline.learner import Learner
 from colpo_core.pipeline.results import stored
+from colpo_core.pipeline.validation import Validated
+from colpo_core.recipes.schema import Recipe
 from colpo_core.registry.packaging import package
 from colpo_core.registry.runs import Run, flat
 from colpo_core.registry.versions import register
+from colpo_core.report.card import CARD_FILE, as_description, model_card
 from colpo_core.report.findings import Findings
+from colpo_core.report.gallery import GalleryEntry
 from colpo_core.report.page import write_report
+from colpo_core.report.redact import name_without_paths, without_paths
 from colpo_core.store.runs import RunRecord, fold_file, run_folder, write_run
+from colpo_core.store.workspace import Workspace
 
 
 def lineage(learner: Learner) -> dict[str, str]:
@@ -27,31 +35,33 @@ def lineage(learner: Learner) -> dict[str, str]:
         "dataset": cohort.photos.dataset,
         "dataset_fingerprint": cohort.fingerprint,
         "target": cohort.target.name,
-        "recipe": learner.recipe.name,
+        "recipe": name_without_paths(learner.recipe.name),
         "feature_sets": ",".join(one.id for one in learner.feature_sets),
         "synthetic": json.dumps(cohort.photos.description.synthetic),
     }
 
 
+def recipe_to_log(recipe: Recipe, anonymous: bool) -> dict[str, Any]:
+    settings = recipe.model_dump(mode="json")
+    return without_paths(settings) if anonymous else settings
+
+
 def record(run: Run, learner: Learner, validated: Validated, findings: Findings, model_name: str) -> tuple[str, str]:
     """Returns the model's URI and the report's path."""
     workspace, recipe = learner.cohort.photos.workspace, learner.recipe.model_dump(mode="json")
-    _log_scores(run, findings)
     for split, fit in zip(validated.splits, validated.fits, strict=True):
         if split.fold is not None:
             fold_file(workspace, run.id, split.repeat, split.fold).write(encode_state(fit.state))
+    report = keep_report(run, findings, workspace)
 
+    card = model_card(findings)
     with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        (folder / "recipe.yaml").write_text(
-            yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True), encoding="utf-8"
-        )
-        write_report(findings, folder)
-        publish(run, folder, run_folder(workspace, run.id))
-        package(learner.classifier(validated.fits[-1].state), folder / "model", run.id)
-        run.add_artifacts(folder / "model", "model")
+        folder = Path(scratch) / "model"
+        package(learner.classifier(validated.fits[-1].state), folder, run.id)
+        (folder / CARD_FILE).write_text(card, encoding="utf-8")
+        run.add_artifacts(folder, "model")
 
-    model = register(run.tracking, model_name, run.id, lineage(learner))
+    model = register(run.tracking, model_name, run.id, lineage(learner), as_description(card))
     sets = [one.id for one in learner.feature_sets]
     kept = RunRecord(
         findings.dataset,
@@ -63,7 +73,20 @@ def record(run: Run, learner: Learner, validated: Validated, findings: Findings,
         model,
     )
     write_run(workspace, run.id, kept, stored(findings))
-    return model, str(run_folder(workspace, run.id) / "report.html")
+    return model, report
+
+
+def keep_report(run: Run, findings: Findings, workspace: Workspace, gallery: Sequence[GalleryEntry] = ()) -> str:
+    """Log the scores, and put the report into the workspace and into MLflow. Returns its path."""
+    _log_scores(run, findings)
+    recipe = yaml.safe_dump(recipe_to_log(findings.recipe, findings.anonymous), sort_keys=False, allow_unicode=True)
+    kept = run_folder(workspace, run.id)
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "recipe.yaml").write_text(recipe, encoding="utf-8")
+        write_report(findings, folder, gallery)
+        publish(run, folder, kept)
+    return str(kept / "report.html")
 
 
 def publish(run: Run, folder: Path, kept: Location) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from colpo_core.evaluation.scoring import Estimate, majority_baseline, score
+from colpo_core.evaluation.scoring import Estimate, Scored, majority_baseline, repeats, score
+from colpo_core.evaluation.sites import SiteCheck, label_from_site, site_from_features
 from colpo_core.evaluation.target import Target
 from colpo_core.recipes.schema import Recipe
+from colpo_core.report.redact import name_without_paths
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,49 @@ class Findings:
     @cached_property
     def baseline(self) -> dict[str, float]:
         return majority_baseline(self.predictions, self.target)
+
+    @cached_property
+    def image_baseline(self) -> dict[str, float]:
+        return majority_baseline(self.predictions, self.target, "image")
+
+    @cached_property
+    def scored(self) -> list[Scored]:
+        """Each repeat's patients."""
+        return repeats(self.predictions, self.target, "patient")
+
+    @cached_property
+    def scored_images(self) -> list[Scored]:
+        return repeats(self.predictions, self.target, "image")
+
+    @cached_property
+    def images(self) -> pd.DataFrame:
+        """The cohort with each image once."""
+        return self.cohort[self.cohort.repeat == 0]
+
+    @cached_property
+    def first_repeat(self) -> pd.DataFrame:
+        return self.predictions[self.predictions.repeat == 0]
+
+    @cached_property
+    def unit(self) -> str:
+        """What a score goes by."""
+        visits = self.images.dropna(subset="visit").groupby(["site", "patient"], dropna=False).case_id.nunique()
+        return "visit" if (visits > 1).any() else "patient"
+
+    @property
+    def recipe_name(self) -> str:
+        return name_without_paths(self.recipe.name)
+
+    @cached_property
+    def site_check(self) -> SiteCheck | None:
+        """None where there are not several sites."""
+        patients, known = self.images.drop_duplicates(["fold_group", "site", "label"]), self.embeddings
+        if patients.site.nunique() < 2:
+            return None
+        told = np.nan
+        if known and known.sites is not None and known.groups is not None:
+            told = site_from_features(known.vectors, known.sites, known.groups)
+        return SiteCheck(told, *label_from_site(*(patients[c].to_numpy() for c in ("label", "site", "fold_group"))))
 
     @property
     def declined(self) -> dict[str, int]:

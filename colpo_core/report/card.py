@@ -1,0 +1,44 @@
+"""The model card. It travels with the model, so it holds no photo, path or identifier."""
+
+import re
+
+from colpo_core.report import tables
+from colpo_core.report.findings import Findings
+from colpo_core.report.methods import describe_model, describe_validation
+from colpo_core.report.rendering import templates
+from colpo_core.report.wording import cautions, headline
+
+CARD_FILE = "MODEL_CARD.md"
+LONGEST_DESCRIPTION = 5000  # the column of MLflow's registry
+_REST = f"\n\nThe rest is in `{CARD_FILE}`, in the model's folder."
+
+
+def model_card(findings: Findings) -> str:
+    return (
+        templates(finalize=_as_text, keep_trailing_newline=True)
+        .get_template("card.md")
+        .render(
+            findings=findings,
+            headline=headline(findings),
+            cautions=cautions(findings),
+            cohort=tables.cohort(findings),
+            overall=tables.overall(findings),
+            model=describe_model(findings.recipe),
+            validation=describe_validation(findings),
+            sites=findings.images.site.nunique(),
+            views=sorted(findings.images.view.dropna().unique()),
+        )
+    )
+
+
+def as_description(card: str) -> str:
+    """As much of the card as a model version's description holds."""
+    if len(card) <= LONGEST_DESCRIPTION:
+        return card
+    return card[: LONGEST_DESCRIPTION - len(_REST)].rpartition("\n\n")[0] + _REST
+
+
+def _as_text(value: object) -> str:
+    """On one line, and with nothing that Markdown would act on."""
+    text = " ".join(str(value).split()).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)

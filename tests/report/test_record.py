@@ -1,0 +1,31 @@
+"""What a run leaves in MLflow."""
+
+from pathlib import Path
+
+from colpo_core.pipeline.record import keep_report
+from colpo_core.registry.runs import start_run
+from colpo_core.registry.tracking import Tracking
+from colpo_core.registry.versions import find_version, locate
+from colpo_core.report.card import CARD_FILE
+from colpo_core.store.workspace import open_workspace
+
+
+def test_a_version_carries_its_card(trained):
+    workspace, result = trained
+    tracking = Tracking(open_workspace(workspace))
+    with locate(tracking, result.model) as found:
+        card = (found.folder / CARD_FILE).read_text("utf-8")
+    assert find_version(tracking, result.model).description == card
+    assert str(result.metrics["auroc"]) in card
+    assert ".safetensors" not in card and ".jpg" not in card
+
+
+def test_an_anonymous_report_sends_nothing_private(copied, made_up, gallery, tmp_path_factory):
+    workspace = open_workspace(copied)
+    findings = made_up(recipe="resnet50:backbones=resnet18=/home/secret-user/w.pt", anonymous=True, folds=[])
+    with start_run(Tracking(workspace), "anonymous", "run") as run:
+        report = keep_report(run, findings, workspace, gallery)
+    sent = Path(run.tracking.client.download_artifacts(run.id, "", str(tmp_path_factory.mktemp("sent"))))
+    assert (sent / "report.html").read_bytes() == Path(report).read_bytes()
+    assert "resnet18=FILE" in (sent / "recipe.yaml").read_text()
+    assert not [file for file in sent.rglob("*.*") if b"secret-" in file.read_bytes()]
