@@ -57,6 +57,7 @@ _MODULES = {
     "gather_weights": "gather_weights",
     "server": "server",
     "evaluate": "evaluate",
+    "reserve": "reserve",
 }
 
 

@@ -7,21 +7,56 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import colpo_core
-from colpo_core.cli.common import command, table
+from colpo_core.cli.common import command, printable, table
+from colpo_core.cli.training import anonymous_option, selection_options, show_scores
 
 if TYPE_CHECKING:
+    from colpo_core.pipeline.evaluate import Evaluated
     from colpo_core.pipeline.predict import Prediction
+    from colpo_core.pipeline.reserve import Reservation
 
 
 @command(table)
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
-def predict(**arguments: Any) -> list[Prediction]:
+@click.option("--fuse", is_flag=True, help="Take each folder for one patient, and give one answer for her.")
+@click.option("--clinical", multiple=True, metavar="NAME=VALUE", help="A clinical input, if the model has any.")
+def predict(clinical: tuple[str, ...], **arguments: Any) -> list[Prediction]:
     """Classify image files, or folders of them.
 
     MODEL is a registered name (its champion, or else its latest version) or an MLflow model URI.
     """
-    return colpo_core.predict(**arguments)
+    return colpo_core.predict(clinical=dict(text.partition("=")[::2] for text in clinical), **arguments)
+
+
+def _show_evaluated(result: Evaluated) -> str:
+    title = f"{result.target} in {result.dataset}, without the {result.overlap:,} patients that the model has seen:"
+    return "\n".join(map(printable, [title, *show_scores(result)]))
+
+
+@command(_show_evaluated)
+@click.argument("model")
+@click.argument("dataset")
+@click.option("--target", help="The dataset's label. Default: the one that the model was trained on.")
+@selection_options
+@anonymous_option
+def evaluate(**arguments: Any) -> Evaluated:
+    """Score a frozen model on patients that it has not seen."""
+    return colpo_core.evaluate(**arguments)
+
+
+@command(
+    lambda result: f"{result.dataset}: {result.reserved:,} patients reserved, {result.remaining:,} left to train on."
+)
+@click.argument("dataset")
+@click.option("--share", type=float, help="Reserve this share of the patients, at random.")
+@click.option("--target", help="With --share: the label in which they should resemble the rest.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option("--where", metavar="SQL", help="Reserve the patients with an image that meets this condition.")
+@click.option("--release", is_flag=True, help="Give all reserved patients back to training.")
+def reserve(**arguments: Any) -> Reservation:
+    """Set aside test patients, which only `evaluate` scores."""
+    return colpo_core.reserve(**arguments)
 
 
 @command(lambda address: f"MLflow: {address}")

@@ -13,11 +13,11 @@ from colpo_core.cli.ingest import ingest_options, show_ingested
 if TYPE_CHECKING:
     from colpo_core.pipeline.audit import Audited
     from colpo_core.pipeline.compare import Compared
+    from colpo_core.pipeline.evaluate import Evaluated
     from colpo_core.pipeline.run import Ran
     from colpo_core.pipeline.train import Trained
 
-cohort_options = options(
-    click.option("--target", required=True, help="The label to predict."),
+selection_options = options(
     click.option("--where", metavar="SQL", help="A condition on the columns of `images` and on labels."),
     click.option(
         "--class",
@@ -26,19 +26,24 @@ cohort_options = options(
         metavar="NAME=VALUE,VALUE",
         help="A class and its values. Repeat it, mildest first.",
     ),
-    click.option("--positive", metavar="CLASS", help="Which of two classes is the positive one."),
     click.option(
-        "--patient-label",
-        type=click.Choice(["worst", "drop"]),
-        help="What to do with a patient whose images disagree.",
+        "--patient-label", type=click.Choice(["worst", "drop"]), help="What to do with a patient whose images disagree."
     ),
 )
+cohort_options = options(
+    click.option("--target", required=True, help="The label to predict."),
+    selection_options,
+    click.option("--positive", metavar="CLASS", help="Which of two classes is the positive one."),
+)
 model_name_option = click.option("--model-name", help="The registered name. Default: DATASET-TARGET.")
-train_options = options(cohort_options, recipe_option("default"), settings_option, model_name_option)
+anonymous_option = click.option(
+    "--anonymous", is_flag=True, help="Keep photos and identifiers out of the report and of MLflow."
+)
+train_options = options(cohort_options, recipe_option("default"), settings_option, model_name_option, anonymous_option)
 PROTOCOLS = {"augmented": "augment, then split (the papers)", "image": "by image", "patient": "by patient"}
 
 
-def show_trained(result: Trained) -> str:
+def show_scores(result: Trained | Evaluated) -> list[str]:
     rows = [
         {
             "metric": name,
@@ -48,22 +53,21 @@ def show_trained(result: Trained) -> str:
         }
         for name, estimate in result.metrics.items()
     ]
-    positive = f"; positive: {result.positive}" if result.positive else ""
-    lines = [
-        f"{result.target} ({', '.join(result.classes)}{positive}) with recipe {result.recipe}, on held-out patients:"
-    ]
-    lines += table(rows).splitlines()
-    if result.synthetic:
-        lines.append("These images are synthetic: the scores say nothing about real patients.")
+    lines = table(rows).splitlines()
     if not result.metrics["auroc"].low > 0.5:
-        lines.append("The interval of the AUROC includes 0.5: this model is not shown to be better than chance.")
+        lines.append("The interval of the AUROC reaches 0.5: this model is not shown to be better than chance.")
     lines += [f"Left out {count:,} images: {reason}." for reason, count in result.left_out.items()]
     lines += [f"Declined {count:,} images of the class {name}." for name, count in result.declined.items() if count]
-    lines += [
+    return [*lines, f"Run:    {result.run_id}", f"Model:  {result.model}", f"Report: {result.report}"]
+
+
+def show_trained(result: Trained) -> str:
+    positive = f"; positive: {result.positive}" if result.positive else ""
+    lines = [
         f"Features: {result.extracted:,} images extracted, {result.reused:,} reused.",
-        f"Run:      {result.run_id}",
-        f"Model:    {result.model}",
-        f"Report:   {result.report}",
+        *["These images are synthetic: the scores say nothing about real patients."] * result.synthetic,
+        f"{result.target} ({', '.join(result.classes)}{positive}) with recipe {result.recipe}, on held-out patients:",
+        *show_scores(result),
     ]
     return "\n".join(map(printable, lines))
 
@@ -100,6 +104,7 @@ def train(**arguments: Any) -> Trained:
 @command(show_trained)
 @click.argument("run_id")
 @model_name_option
+@anonymous_option
 def repeat(**arguments: Any) -> Trained:
     """Train again from an old run's stored cohort."""
     return colpo_core.repeat(**arguments)
@@ -133,6 +138,7 @@ def _show_compared(result: Compared) -> str:
     help="Repeat it. The first is the reference.",
 )
 @settings_option
+@anonymous_option
 def compare(**arguments: Any) -> Compared:
     """Score several recipes on the same folds."""
     return colpo_core.compare(**arguments)

@@ -73,7 +73,9 @@ def resolve_target(
         )
     order = tuple(groups)
     chosen = _positive(name, groups, positive, None if classes else declared.get("positive"))
-    return Target(name, order, chosen), {value: group for group in order for value in groups[group]}
+    grouping = {value: group for group in order for value in groups[group]}
+    graded = all(re.search(r"\d", group) or severity(group) != UNGRADED for group in order)
+    return Target(name, order, chosen, bool(classes or known or graded), grouping), grouping
 
 
 def _found(name: str, counts: Mapping[str, int], known: Sequence[str]) -> dict[str, list[str]]:

@@ -11,6 +11,11 @@ def mean_by(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(key, column) for column in values.T], axis=1) / counts[:, None]
 
 
+def first_by(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The first value for each distinct key, in the order of `mean_by`."""
+    return values[np.unique(keys, return_index=True)[1]]
+
+
 def auroc(labels: np.ndarray, scores: np.ndarray) -> float:
     """One class against the rest, averaged over the classes that occur."""
     return float(np.nanmean(_auroc_by_class(labels, scores, np.ones((1, len(labels))))))

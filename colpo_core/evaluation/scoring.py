@@ -52,7 +52,8 @@ def repeats(predictions: pd.DataFrame, target: Target, level: Level) -> list[Sco
             probabilities = mean_by(rows.case_id.to_numpy(), probabilities)
             rows = rows.drop_duplicates("case_id").sort_values("case_id")
         labels = target.numbers(rows.label)
-        found.append(Scored(labels, target.decide(probabilities), probabilities, rows.fold_group.to_numpy()))
+        predicted = target.decide(probabilities, rows.threshold.to_numpy(float) if "threshold" in rows else None)
+        found.append(Scored(labels, predicted, probabilities, rows.fold_group.to_numpy()))
     return found
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from colpo_core.imaging.decode import decode
 from colpo_core.imaging.region import cervix_region
 from colpo_core.imaging.resize import resize
+from colpo_core.imaging.usability import measure
 
 # Part of a feature set's identity: raise it when any change in this package alters prepared pixels.
 VERSION = 1
@@ -35,6 +36,8 @@ class Prepared:
     """What the pixels show: left, top, right and bottom, as fractions of the upright original."""
     has_cervix: bool | None
     """None when no region was looked for. A frame with no cervix is kept whole."""
+    measures: np.ndarray
+    """What `usability.measure` says of the photo before any masking or denoising."""
 
 
 def prepare(data: bytes, preprocessing: Preprocessing) -> Prepared:
@@ -59,11 +62,12 @@ def _prepare(photo: np.ndarray, preprocessing: Preprocessing) -> Prepared:
     if region and region.visible and preprocessing.region == "crop":
         photo, box = _crop(photo, region.mask)
     pixels = resize(photo, size, size)
+    measures = measure(pixels)
     if preprocessing.denoise:
         pixels = _denoise(pixels)
     if region and region.visible and preprocessing.region == "mask":
         pixels[resize(region.mask.astype(np.uint8), size, size) == 0] = 0
-    return Prepared(pixels, box, region.visible if region else None)
+    return Prepared(pixels, box, region.visible if region else None, measures)
 
 
 def _crop(photo: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, Box]:

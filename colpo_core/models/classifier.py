@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from colpo_core.errors import UserError
 from colpo_core.evaluation.linear import softmax
 from colpo_core.evaluation.target import Target
-from colpo_core.imaging.decode import BadImage
 from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
-from colpo_core.networks.hardware import Precision, best_precision, local_device
+from colpo_core.models.clinical import Column, Values, encode, standardise
+from colpo_core.models.screening import Looks, reasons_to_decline
+from colpo_core.networks.hardware import Precision, local_device, runnable_precision
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 State = dict[str, np.ndarray]  # what training learned: it differs between folds, and nothing else does
-NO_CERVIX = "no cervix is visible"
 _IMAGES_AT_ONCE = 32
 
 
@@ -43,6 +44,7 @@ class Classifier(ABC):
     preprocessing: Preprocessing
     precision: Precision  # the one it was trained in
     state: State
+    clinical: tuple[Column, ...] = field(default=(), kw_only=True)
 
     @abstractmethod
     def scores(self, pixels: np.ndarray) -> np.ndarray:
@@ -61,32 +63,60 @@ class Classifier(ABC):
     def fields_from(cls, described: dict[str, Any], folder: Path) -> dict[str, Any]:
         """The inverse of `describe`."""
 
+    @property
+    def threshold(self) -> float | None:
+        """The positive class's probability from which it is the label, if a sensitivity was asked for."""
+        return float(self.state["threshold"]) if "threshold" in self.state else None
+
+    def scores_and_vectors(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Also the vectors by which unfamiliar pictures are told, where the model has them."""
+        return self.scores(pixels), None
+
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        """From the pixels alone: nothing is declined, and clinical inputs count as unknown."""
         return softmax(self.scores(pixels))
 
-    def predict(self, images: Iterable[bytes]) -> Iterator[Answer]:
-        """An answer for each image file's content. A bad image affects its own answer alone."""
-        images = iter(images)
+    def predict(self, images: Iterable[bytes], values: Iterable[Values] | None = None) -> Iterator[Answer]:
+        """An answer for each image file's content. A bad image or clinical value affects its own answer alone."""
+        rows = zip(images, repeat({}) if values is None else values, strict=False)
         with ThreadPoolExecutor(4) as threads:
-            while batch := list(threads.map(self._prepare, islice(images, _IMAGES_AT_ONCE))):
-                good = [one.pixels for one in batch if isinstance(one, Prepared)]
-                found = iter(self.probabilities(np.stack(good)) if good else ())
-                for one in batch:
-                    yield self.answer(next(found)) if isinstance(one, Prepared) else Answer(None, None, one)
+            while batch := list(threads.map(self._prepare, islice(rows, _IMAGES_AT_ONCE))):
+                answers = iter(self._predict([one for one in batch if not isinstance(one, str)]))
+                yield from (Answer(None, None, one) if isinstance(one, str) else next(answers) for one in batch)
+
+    def conclude(self, scores: np.ndarray, looks: Looks, encoded: np.ndarray) -> list[Answer]:
+        """The last step for fresh images and stored features alike: add clinical inputs, and decline or decide."""
+        if self.clinical:
+            centre, scale, effects = (self.state[f"clinical_{part}"] for part in ("centre", "scale", "effects"))
+            scores = scores + standardise(encoded, centre, scale) @ effects
+        found = zip(softmax(scores), reasons_to_decline(self.state, looks), strict=True)
+        return [Answer(None, None, reason) if reason else self.answer(row) for row, reason in found]
 
     def answer(self, probabilities: np.ndarray) -> Answer:
         classes = self.target.classes
         named = dict(zip(classes, probabilities.tolist(), strict=True))
-        return Answer(classes[int(self.target.decide(probabilities))], named)
+        return Answer(classes[int(self.target.decide(probabilities, self.threshold))], named)
+
+    def fuse(self, answers: Sequence[Answer]) -> Answer:
+        """One patient's answer: the mean over those of her images that were not declined."""
+        given = [list(answer.probabilities.values()) for answer in answers if answer.probabilities]
+        if not given:
+            return Answer(None, None, "; ".join(dict.fromkeys(str(answer.reason) for answer in answers)))
+        return self.answer(np.mean(given, axis=0))
 
     def placement(self) -> tuple[str, Precision]:
-        """This machine's device, and the training precision if it is quick here, or else fp32."""
         device = local_device()
-        return device, self.precision if self.precision == best_precision(device) else "fp32"
+        return device, runnable_precision(self.precision, device)
 
-    def _prepare(self, image: bytes) -> Prepared | str:
+    def _prepare(self, row: tuple[bytes, Values]) -> tuple[Prepared, np.ndarray] | str:
         try:
-            prepared = prepare(image, self.preprocessing)
-        except BadImage as error:
+            return prepare(row[0], self.preprocessing), encode(self.clinical, [row[1]])[0]
+        except UserError as error:
             return str(error)
-        return NO_CERVIX if prepared.has_cervix is False else prepared
+
+    def _predict(self, rows: Sequence[tuple[Prepared, np.ndarray]]) -> list[Answer]:
+        if not rows:
+            return []
+        photos, encoded = zip(*rows, strict=True)
+        scores, vectors = self.scores_and_vectors(np.stack([photo.pixels for photo in photos]))
+        return self.conclude(scores, Looks.of(photos, vectors), np.stack(encoded))

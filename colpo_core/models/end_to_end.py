@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     from colpo_core.networks.trainable import Network
 
+_LAYERS = ("body.", "neck.", "output.")
+
 
 @dataclass(frozen=True)
 class NetworkClassifier(Classifier):
@@ -30,7 +32,7 @@ class NetworkClassifier(Classifier):
 
         from colpo_core.networks.trainable import Architecture, restore_network
 
-        state = {name: torch.tensor(value) for name, value in self.state.items()}
+        state = {name: torch.tensor(value) for name, value in self.state.items() if name.startswith(_LAYERS)}
         network = restore_network(Architecture(**self.architecture), state).requires_grad_(False)
         return network.to(self.placement()[0], memory_format=torch.channels_last)  # type: ignore[call-overload]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from colpo_core.evaluation.linear import Linear
 from colpo_core.models.classifier import Classifier
-from colpo_core.networks.descriptors import Descriptor, Pooling, describe, selection
+from colpo_core.networks.descriptors import Descriptor, Pooling, selected, selection
 from colpo_core.networks.hardware import Precision
 from colpo_core.networks.weights import Weights
 
@@ -52,11 +52,12 @@ class PooledClassifier(Classifier):
     def backbones(self) -> tuple[Backbone, ...]:
         return _backbones(self.weights, self.preprocessing.size, *self.placement())
 
-    def features(self, pixels: np.ndarray) -> np.ndarray:
-        return np.hstack([describe(backbone.pool(pixels), self.descriptor) for backbone in self.backbones])
-
     def scores(self, pixels: np.ndarray) -> np.ndarray:
-        return self.head(self.features(pixels))
+        return self.scores_and_vectors(pixels)[0]
+
+    def scores_and_vectors(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = [part for backbone in self.backbones for part in selected(backbone.pool(pixels), self.descriptor)]
+        return self.head(np.hstack(parts)), parts[-1]
 
     def terms(self, pixels: np.ndarray) -> list[Term]:
         """The logits are the bias plus the sum of these."""
@@ -65,7 +66,7 @@ class PooledClassifier(Classifier):
         terms, start = [], 0
         for backbone in self.backbones:
             blocks = backbone.blocks(pixels)
-            for block, pooling in selection(self.descriptor, len(blocks)):
+            for block, pooling in selection(self.descriptor, len(blocks), blocks[0][1] is not None):
                 x, token = blocks[block - 1]
                 x = token[:, :, None, None] if pooling == "cls" and token is not None else x
                 weight = torch.tensor(self.head.weight[:, start : start + x.shape[1]], dtype=torch.float32)

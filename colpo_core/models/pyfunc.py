@@ -16,7 +16,8 @@ class Served:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         images = (image if isinstance(image, bytes | bytearray) else b"" for image in rows["image"])
-        answers = [asdict(answer) for answer in self.classifier.predict(map(bytes, images))]
+        values = rows.to_dict("records") if self.classifier.clinical else None
+        answers = [asdict(answer) for answer in self.classifier.predict(map(bytes, images), values)]
         # As objects, so that a missing label stays None and reaches JSON as null.
         return pd.DataFrame(answers, columns=[field.name for field in fields(Answer)], index=rows.index, dtype=object)
 

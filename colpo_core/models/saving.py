@@ -11,6 +11,7 @@ from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 from colpo_core.imaging.preprocess import Preprocessing
 from colpo_core.models.classifier import Classifier, State
+from colpo_core.models.clinical import Column
 from colpo_core.models.end_to_end import NetworkClassifier
 from colpo_core.models.pooled import PooledClassifier
 
@@ -34,6 +35,7 @@ def save_classifier(classifier: Classifier, folder: Path) -> None:
         "target": asdict(classifier.target),
         "preprocessing": asdict(classifier.preprocessing),
         "precision": classifier.precision,
+        "clinical": [asdict(column) for column in classifier.clinical],
         **classifier.describe(folder),
     }
     (folder / "classifier.json").write_text(json.dumps(described, indent=1))
@@ -50,5 +52,6 @@ def load_classifier(folder: Path) -> Classifier:
         Preprocessing(**described["preprocessing"]),
         described["precision"],
         decode_state((folder / "state.safetensors").read_bytes()),
+        clinical=tuple(Column(column["name"], tuple(column["levels"])) for column in described["clinical"]),
         **kind.fields_from(described, folder),
     )

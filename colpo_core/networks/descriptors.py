@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Descriptor = Literal["cbf", "last"]
+Descriptor = Literal["cbf", "last", "tokens"]
 Pooling = Literal["gap", "gmp", "cls"]
 
 
@@ -16,13 +16,16 @@ class Pooled(NamedTuple):
     cls: np.ndarray | None
 
 
-def selection(descriptor: Descriptor, blocks: int) -> list[tuple[int, Pooling]]:
+def selection(descriptor: Descriptor, blocks: int, has_token: bool = False) -> list[tuple[int, Pooling]]:
     """The (block, pooling) pairs to concatenate, for a network of so many blocks, counted from 1."""
     if descriptor == "last":
         return [(blocks, "gap")]
+    if descriptor == "tokens" and has_token:
+        return [(block, "cls") for block in range(1, blocks + 1)]
     # Cascaded block fusion: the strongest detail of the first two blocks, the mean shape of the others.
     return [(block, "gmp" if block <= 2 else "gap") for block in range(1, blocks + 1)]
 
 
-def describe(pooled: list[Pooled], descriptor: Descriptor) -> np.ndarray:
-    return np.hstack([getattr(pooled[block - 1], how) for block, how in selection(descriptor, len(pooled))])
+def selected(pooled: list[Pooled], descriptor: Descriptor) -> list[np.ndarray]:
+    chosen = selection(descriptor, len(pooled), pooled[0].cls is not None)
+    return [getattr(pooled[block - 1], pooling) for block, pooling in chosen]

@@ -8,6 +8,7 @@ from typing import Literal
 Precision = Literal["fp32", "bf16", "fp16"]
 DTYPES: dict[str, str] = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}  # attributes of torch
 
+HALF_PRECISIONS = ("bf16", "fp16")
 _ISAS_WITH_BF16 = ("BF16", "FP16", "AMX", "AVX10", "ALL", "DEFAULT")
 
 
@@ -18,6 +19,11 @@ def best_precision(device: str) -> Precision:
     limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
     native = _cpu_flags() & {"avx512_bf16", "amx_bf16"} and any(isa in limit for isa in _ISAS_WITH_BF16)
     return "bf16" if native else "fp32"
+
+
+def runnable_precision(trained_in: Precision, device: str) -> Precision:
+    """The precision that a model was trained in if it is quick on this device, or else fp32."""
+    return "fp32" if trained_in in HALF_PRECISIONS and trained_in != best_precision(device) else trained_in
 
 
 def local_device() -> str:

@@ -14,10 +14,10 @@ from colpo_core.evaluation.splits import assign_folds, shuffle_labels
 from colpo_core.pipeline import cluster
 from colpo_core.pipeline.cohort import Question, resolve_cohort
 from colpo_core.pipeline.experiment import Experiment, Split, augmented, examples_of
-from colpo_core.pipeline.learner import Fit, cross_validate
 from colpo_core.pipeline.learners import learner_for
-from colpo_core.pipeline.record import lineage
+from colpo_core.pipeline.record import lineage, recipe_to_log
 from colpo_core.pipeline.train import CohortOptions, reachable_tracking
+from colpo_core.pipeline.validation import Fit, cross_validate
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.recipes.schema import PooledRecipe
 from colpo_core.registry.runs import start_run
@@ -52,7 +52,7 @@ def audit(
 
     Each way is scored with the true labels, and averaged over `shuffles` deals of the labels among patients.
     """
-    chosen = load_recipe(load_recipe(recipe, settings), {"balance": True, "split": "folds"})
+    chosen = load_recipe(load_recipe(recipe, settings), {"balance": True, "split": "folds", "sensitivity": 0})
     cohort = Experiment.plan(
         resolve_cohort(open_workspace(workspace), dataset, Question(target, **options)), chosen
     ).cohort
@@ -69,7 +69,7 @@ def audit(
 
     learner = learner_for(cohort, chosen)
     with start_run(reachable_tracking(cohort), dataset, f"audit of {cohort.target.name}, {chosen.name}") as run:
-        run.log(learner.recipe.model_dump(mode="json"), tags=lineage(learner))
+        run.log(recipe_to_log(learner.recipe, anonymous=True), tags=lineage(learner))
         validated = cross_validate(learner, splits)
         done = list(zip(validated.splits, validated.fits, strict=True))
         scores = [_balanced_accuracy(done[start : start + chosen.folds]) for start in range(0, len(done), chosen.folds)]
@@ -95,8 +95,8 @@ def _splits(pool: pd.DataFrame, protocol: str, folds: int, seed: int) -> list[Sp
 
 
 def _balanced_accuracy(folds: list[tuple[Split, Fit]]) -> float:
-    labels = np.concatenate([split.testing.label for split, _ in folds])
-    probabilities = np.concatenate([fit.probabilities for _, fit in folds])
-    return overall(labels, probabilities.argmax(1), probabilities, np.ones((1, len(labels))), None)[
-        "balanced_accuracy"
-    ][0]
+    answers = [answer.probabilities for _, fit in folds for answer in fit.answers]
+    labels = np.concatenate([split.testing.label for split, _ in folds])[[bool(answer) for answer in answers]]
+    probabilities = np.array([list(answer.values()) for answer in answers if answer])
+    scores = overall(labels, probabilities.argmax(1), probabilities, np.ones((1, len(labels))), None)
+    return scores["balanced_accuracy"][0]

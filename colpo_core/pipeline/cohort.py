@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-import difflib
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from colpo_core.datasets.targets import resolve_target
-from colpo_core.datasets.words import column_name
 from colpo_core.errors import UserError
-from colpo_core.evaluation.splits import link
 from colpo_core.evaluation.target import Target
+from colpo_core.pipeline.patients import (
+    COHORT_TABLES,
+    count_patients,
+    grouped,
+    label_columns,
+    label_name,
+    matching,
+    reserved_groups,
+)
 from colpo_core.pipeline.photos import Photos
 from colpo_core.store.catalog import Dataset, read_dataset
-from colpo_core.store.sql import query
-from colpo_core.store.tables import IMAGES, LABELS, NEAR_COPIES, REJECTED
+from colpo_core.store.tables import REJECTED
 from colpo_core.store.workspace import Workspace
 
 COLUMNS = ["path", "image_id", "patient", "visit", "view", "site", "case_id", "fold_group", "label"]
@@ -43,6 +48,8 @@ class Cohort:
     target: Target
     images: pd.DataFrame  # COLUMNS. A case is a patient, or her visit; a fold group joins patients who share a photo.
     left_out: dict[str, int]  # images, by reason
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # the dataset's labels, by path
+    reserved: int = 0  # test patients who were kept out
 
     @property
     def labels(self) -> np.ndarray:
@@ -53,6 +60,20 @@ class Cohort:
         """Equal for the same photos, labels and grouping, wherever the files lie."""
         rows = self.images[["image_id", "case_id", "fold_group", "label"]]
         return hashlib.sha256(rows.to_csv(index=False).encode()).hexdigest()
+
+    @property
+    def files(self) -> pa.Table:
+        return pa.table({name: pa.array(self.images[name], pa.string()) for name in ("path", "image_id")})
+
+    def column(self, name: str) -> pd.Series:
+        """Another label of each image, to use as an input or as its fold."""
+        if (stored := label_name(name, self.columns, self.photos.dataset)) == self.target.name:
+            raise UserError(f'"{name}" is the target, so it cannot also be an input or the fold. Name another column.')
+        return self.images.path.map(self.columns[stored]).rename(stored)
+
+    def values(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        columns = {name: self.column(name).tolist() for name in names}
+        return [{name: columns[name][row] for name in names} for row in range(len(self.images))]
 
     def keeping(self, kept: pd.Series, reason: str) -> Cohort:
         dropped = {reason: self.left_out.get(reason, 0) + int((~kept).sum())} if not kept.all() else {}
@@ -73,59 +94,44 @@ class Cohort:
 
 
 def resolve_cohort(workspace: Workspace, dataset: str, question: Question) -> Cohort:
-    """Every labelled image that the question selects, in an order that does not depend on file names."""
-    found = read_dataset(workspace, dataset, (IMAGES, LABELS, NEAR_COPIES, REJECTED))
+    """Every labelled image that the question selects and training may use."""
+    found = read_dataset(workspace, dataset, COHORT_TABLES)
     images = grouped(found)
-    labels = found[LABELS].to_pandas().pivot(index="path", columns="target", values="value")
-    name = _target_name(question.target, list(labels.columns), dataset)
-    selected = images.path.isin(_matching(workspace, found, labels, question.where) if question.where else images.path)
-    values = images.path.map(labels[name])
+    reserved = images.fold_group.isin(reserved_groups(workspace, dataset, images))
+
+    def classes_of(name: str, counts: dict[str, int]) -> tuple[Target, dict[str, str]]:
+        return resolve_target(name, counts, found.description.targets.get(name), question.classes, question.positive)
+
+    cohort = labelled(workspace, found, images, question, classes_of, (reserved, "reserved for testing"))
+    return replace(cohort, reserved=count_patients(images[reserved]))
+
+
+def labelled(
+    workspace: Workspace,
+    dataset: Dataset,
+    images: pd.DataFrame,
+    question: Question,
+    classes_of: Callable[[str, dict[str, int]], tuple[Target, dict[str, str]]],
+    barred: tuple[pd.Series, str],
+) -> Cohort:
+    """Those of the `grouped` images that have a class, less those that are barred for the given reason."""
+    columns = label_columns(dataset)
+    name = label_name(question.target, columns, dataset.name)
+    selected = images.path.isin(matching(workspace, dataset, question.where) if question.where else images.path)
+    values = images.path.map(columns[name])
     if not values[selected].notna().any():
         raise UserError(f'No image with a value for "{name}" meets the condition {question.where}. Loosen --where.')
-    counts, declared = values[selected].value_counts().to_dict(), found.description.targets.get(name)
-    target, class_of = resolve_target(name, counts, declared, question.classes, question.positive)
+    target, class_of = classes_of(name, values[selected].value_counts().to_dict())
 
-    rejected = {"rejected at ingest": len(found[REJECTED])} if len(found[REJECTED]) else {}
+    rejected = {"rejected at ingest": len(dataset[REJECTED])} if len(dataset[REJECTED]) else {}
     images = images.assign(label=values.map(class_of), value=values, selected=selected)
-    cohort = Cohort(Photos(workspace, dataset, found.description), target, images, rejected)
+    cohort = Cohort(Photos(workspace, dataset.name, dataset.description), target, images, rejected, columns)
+    cohort = cohort.keeping(~barred[0], barred[1])
     cohort = cohort.keeping(cohort.images.selected, "excluded by --where")
     cohort = cohort.keeping(cohort.images.value.notna(), "no label")
     cohort = cohort.keeping(cohort.images.label.notna(), "a value that is in no class")
     cohort = _one_label_each(cohort, question.patient_label)
     return replace(cohort, images=cohort.images[COLUMNS])
-
-
-def grouped(dataset: Dataset) -> pd.DataFrame:
-    """The dataset's images with `case_id` and `fold_group`.
-
-    Every image counts here, since an unlabelled or iodine photo shows just as well that two patients are one.
-    """
-    images = dataset[IMAGES].to_pandas().sort_values(["image_id", "patient", "path"], ignore_index=True)
-    who = ["patient"] if dataset.description.options.get("shared_ids") else ["site", "patient"]
-    images["case_id"] = images.groupby([*who, "visit"], dropna=False, sort=False).ngroup()
-    patients = images.groupby(who, dropna=False, sort=False).ngroup().to_numpy()
-    photos, contents = pd.factorize(images.image_id)
-    near = dataset[NEAR_COPIES]
-    copies = np.stack([contents.get_indexer(near[side].to_pandas()) for side in ("image_id", "other_image_id")], axis=1)
-    # Photos are the first nodes of the graph, and patients the rest.
-    pairs = np.concatenate([np.stack([photos, len(contents) + patients], axis=1), copies[(copies >= 0).all(1)]])
-    images["fold_group"] = link(len(contents) + len(images), pairs)[photos]
-    return images
-
-
-def _target_name(asked: str, known: list[str], dataset: str) -> str:
-    if column_name(asked) in known:
-        return column_name(asked)
-    near = "".join(f' Did you mean "{name}"?' for name in difflib.get_close_matches(asked, known, 1))
-    remedy = f"Its targets are: {', '.join(known)}." if known else "It has no labels: ingest it with --labels SHEET."
-    raise UserError(f'The dataset {dataset} has no target "{asked}".{near} {remedy}')
-
-
-def _matching(workspace: Workspace, dataset: Dataset, labels: pd.DataFrame, where: str) -> list[str]:
-    images = dataset[IMAGES].to_pandas().assign(dataset=dataset.name)
-    columns = images.join(labels[[name for name in labels if name.lower() not in images]], on="path")
-    extra = {"selecting": pa.Table.from_pandas(columns, preserve_index=False)}
-    return query(workspace, f"SELECT path FROM selecting AS images WHERE (\n{where}\n)", extra)["path"].to_pylist()
 
 
 def _one_label_each(cohort: Cohort, rule: Literal["worst", "drop"] | None) -> Cohort:

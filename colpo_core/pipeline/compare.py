@@ -32,7 +32,7 @@ from colpo_core.report.comparison import write_comparison
 from colpo_core.store.runs import run_folder
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
-SHARED_SETTINGS = ("split", "folds", "repeats", "seed")
+SHARED_SETTINGS = ("split", "fold_column", "folds", "repeats", "seed")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ def compare(
     target: str,
     recipes: Sequence[RecipeLike],
     settings: Settings = (),
+    anonymous: bool = False,
     workspace: WorkspaceLike = None,
     **options: Unpack[CohortOptions],
 ) -> Compared:
@@ -70,7 +71,7 @@ def compare(
 
     names = [default_model_name(model_name_for(cohort, None), recipe.name) for recipe in chosen]
     done = [
-        validate_and_register(one, learner, extracted, tracking, name)
+        validate_and_register(one, learner, extracted, tracking, name, anonymous)
         for one, learner, name in zip(experiments, learners, names, strict=True)
     ]
     first, *others = findings = [found for _, found in done]

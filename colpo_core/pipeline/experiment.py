@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from colpo_core.datasets.words import natural_key, quoted
 from colpo_core.errors import UserError
 from colpo_core.evaluation.balancing import pick_variants
 from colpo_core.evaluation.splits import assign_folds, groups_by_class
@@ -18,6 +19,7 @@ from colpo_core.recipes.schema import PooledRecipe, Recipe
 NEVER_HELD_OUT = -1
 HOLDOUT_PARTS = 10
 LEAST_TO_TRAIN = 2  # patients of a class: one to learn from, and one to validate on
+_MORE_PATIENTS = "Add patients, join classes with --class NAME=VALUE,VALUE, or use fewer folds with --set folds=N."
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,17 @@ class Experiment:
     def plan(cls, cohort: Cohort, recipe: Recipe, among: Cohort | None = None) -> Experiment:
         """Deal the patients into folds; as they are dealt in a larger cohort, if `among` is given."""
         cohort = cohort.in_views(recipe.views)
-        parts = HOLDOUT_PARTS if recipe.split == "holdout" else recipe.folds
-        least = max(parts, 2 * LEAST_TO_TRAIN if parts == 2 else LEAST_TO_TRAIN + 1)
-        require_patients(
-            cohort.labels, cohort.images.fold_group.to_numpy(), cohort.target, least, f"{parts} folds need"
-        )
+        if recipe.sensitivity and cohort.target.positive is None:
+            raise UserError("A sensitivity needs two classes. Join them with --class NAME=VALUE,VALUE.")
+        if recipe.split in ("folds", "holdout"):
+            parts = HOLDOUT_PARTS if recipe.split == "holdout" else recipe.folds
+            least = max(parts, 2 * LEAST_TO_TRAIN if parts == 2 else LEAST_TO_TRAIN + 1)
+            require_patients(
+                cohort.labels, cohort.images.fold_group.to_numpy(), cohort.target, least, f"{parts} folds need"
+            )
         dealt = among or cohort
-        labels, groups = dealt.labels, dealt.images.fold_group.to_numpy()
-        folds = np.stack([assign_folds(labels, groups, parts, recipe.seed + n) for n in range(recipe.repeats)])
-        folds = folds[:, pd.Index(dealt.images.path).get_indexer(cohort.images.path)]
-        return cls(cohort, recipe, np.where(folds == 0, 0, NEVER_HELD_OUT) if recipe.split == "holdout" else folds)
+        folds = np.stack([_deal(dealt, recipe, recipe.seed + n) for n in range(recipe.repeats)])
+        return cls(cohort, recipe, folds[:, pd.Index(dealt.images.path).get_indexer(cohort.images.path)])
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -68,6 +71,28 @@ class Experiment:
         return augmented(originals, self.recipe.balance, self.recipe.variations)
 
 
+def _deal(cohort: Cohort, recipe: Recipe, seed: int) -> np.ndarray:
+    labels, groups = cohort.labels, cohort.images.fold_group.to_numpy()
+    if recipe.split == "folds":
+        return assign_folds(labels, groups, recipe.folds, seed)
+    if recipe.split == "holdout":
+        return np.where(assign_folds(labels, groups, HOLDOUT_PARTS, seed) == 0, 0, NEVER_HELD_OUT)
+    given = cohort.images.site if recipe.split == "site" else cohort.column(recipe.fold_column)
+    if given.isna().any() or given.nunique() < 2:
+        raise UserError(
+            f'split={recipe.split} needs a "{given.name}" for every image, and at least two different ones. There are '
+            f"{given.nunique()}, and {given.isna().sum()} images have none. Complete the sheet, or select with --where."
+        )
+    folds = pd.Series(pd.Index(sorted(given.unique(), key=natural_key)).get_indexer(given)).groupby(groups)
+    divided = cohort.images.patient[folds.transform("nunique") > 1]
+    if recipe.split == "given" and len(divided):
+        raise UserError(
+            f'The column "{given.name}" puts a patient, or patients who share a photo, into several folds: '
+            f"{quoted(divided.unique())}. Give them one fold."
+        )
+    return folds.transform("min").to_numpy()  # a woman who was seen at two sites counts for the first
+
+
 def examples_of(cohort: Cohort) -> pd.DataFrame:
     """Each image as an example: its `row` in the cohort, its class number, and whether it may be scored."""
     images = cohort.images[["image_id", "case_id", "fold_group"]]
@@ -79,12 +104,13 @@ def augmented(originals: pd.DataFrame, balance: bool, variations: int) -> pd.Dat
     return originals.iloc[rows].assign(variant=variants, scored=variants == 0).reset_index(drop=True)
 
 
-def require_patients(labels: np.ndarray, groups: np.ndarray, target: Target, least: int, who_needs: str) -> None:
+def require_patients(
+    labels: np.ndarray, groups: np.ndarray, target: Target, least: int, who_needs: str, remedy: str = _MORE_PATIENTS
+) -> None:
     counts = groups_by_class(labels, groups, len(target.classes))
     if counts.min() < least:
         numbers = ", ".join(f"{name}: {count}" for name, count in zip(target.classes, counts, strict=True))
         raise UserError(
             f'Too few patients for "{target.name}" ({numbers}): {who_needs} at least {least} in each class. '
-            "Patients who share a photo count as one. Add patients, join classes with --class NAME=VALUE,VALUE, "
-            "or use fewer folds with --set folds=N."
+            f"Patients who share a photo count as one. {remedy}"
         )

@@ -40,6 +40,7 @@ class Input(NamedTuple):
     image_id: str
     variant: int
     has_cervix: bool | None
+    measures: np.ndarray
     pixels: np.ndarray
 
 
@@ -51,12 +52,12 @@ class Lane:
     writer: FeatureWriter
 
     def __post_init__(self) -> None:
-        self.keys: list[tuple[str, int, bool | None]] = []
+        self.keys: list[tuple[str, int, bool | None, np.ndarray]] = []
         self.pixels: list[np.ndarray] = []
         self.pooled: list[list[Pooled]] = []
 
     def add(self, one: Input) -> None:
-        self.keys.append((one.image_id, one.variant, one.has_cervix))
+        self.keys.append((one.image_id, one.variant, one.has_cervix, one.measures))
         self.pixels.append(one.pixels)
         if len(self.pixels) >= self.backbone.batch:
             self._forward()
@@ -66,9 +67,9 @@ class Lane:
 
         self._forward()
         if self.keys:
-            image_ids, variants, has_cervix = zip(*self.keys, strict=True)
+            image_ids, variants, has_cervix, measures = zip(*self.keys, strict=True)
             keys = keys_of(image_ids, np.array(variants)).append_column("has_cervix", pa.array(has_cervix, pa.bool_()))
-            self.writer.commit(parts_of(keys, join(self.pooled)), writer)
+            self.writer.commit(parts_of(keys, join(self.pooled), np.stack(measures)), writer)
         self.keys, self.pooled = [], []
 
     def _forward(self) -> None:
@@ -147,6 +148,13 @@ class Extractor:
         image_id, sets = row["image_id"], [self.sets[number] for number in row["sets"]]
         prepared = prepare_all(self.photos.read(row), [one.preprocessing for one in sets])
         return [
-            Input(number, image_id, k, photo.has_cervix, variant(photo.pixels, image_id, k, one.augmentation))
+            Input(
+                number,
+                image_id,
+                k,
+                photo.has_cervix,
+                photo.measures,
+                variant(photo.pixels, image_id, k, one.augmentation),
+            )
             for number, k, one, photo in zip(row["sets"], row["variants"], sets, prepared, strict=True)
         ]

@@ -3,8 +3,7 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from colpo_core.evaluation.head import Examples, HeadSettings, fit_head
-from colpo_core.evaluation.linear import Linear
+from colpo_core.evaluation.head import Examples, Head, HeadSettings, fit_head
 
 
 def fit_rows(
@@ -14,6 +13,6 @@ def fit_rows(
     rows: np.ndarray,
     examples: Examples,
     settings: HeadSettings,
-) -> tuple[Linear, dict[str, float | str]]:
+) -> Head:
     with threadpool_limits(threads):
         return fit_head(features[rows], examples, settings, memory)

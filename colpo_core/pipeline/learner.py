@@ -1,10 +1,11 @@
-"""Cross-validation, whatever the kind of model."""
+"""What a kind of model has to provide for cross-validation."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from colpo_core.models.classifier import Classifier, State
+from colpo_core.models.clinical import Column
+from colpo_core.models.screening import Looks
 from colpo_core.pipeline.cohort import Cohort
-from colpo_core.pipeline.experiment import LEAST_TO_TRAIN, Split, require_patients
+from colpo_core.pipeline.experiment import Split
 from colpo_core.recipes.schema import Recipe
 from colpo_core.store.features import FeatureSet
 
@@ -21,22 +24,26 @@ KEY = ["image_id", "variant"]
 
 
 @dataclass(frozen=True)
-class Fit:
-    """What one split's training gave."""
+class Inputs:
+    """Features or pixels, with a row for each usable image and variant."""
 
-    state: State
-    probabilities: np.ndarray  # of the split's testing examples
-    choices: dict[str, Any]  # settings that were chosen inside the training fold
-    history: list[dict[str, Any]] = field(default_factory=list)  # by epoch
-    embeddings: np.ndarray | None = None  # of the testing examples, where each fold has a space of its own
+    keys: pd.DataFrame
+    values: np.ndarray
+    looks: Looks
+    unusable: dict[str, str]  # the reason, by image_id, for each image that could not be read
 
 
 @dataclass(frozen=True)
-class Validated:
-    splits: list[Split]  # without the examples that were declined
-    fits: list[Fit]
-    declined: dict[str, str]  # the reason, by image_id
-    inputs: np.ndarray  # what the column `position` of the examples points into
+class Learned:
+    """One split's model before calibration."""
+
+    state: State
+    held_out: np.ndarray  # those of the split's training examples that an inner model scored without seeing
+    held_out_scores: np.ndarray
+    scores: np.ndarray  # of the split's testing examples
+    choices: dict[str, Any]  # settings that were chosen inside the training fold
+    history: list[dict[str, Any]] = field(default_factory=list)  # by epoch
+    embeddings: np.ndarray | None = None  # of the testing examples, where each fold has a space of its own
 
 
 class Learner(ABC):
@@ -47,42 +54,29 @@ class Learner(ABC):
     feature_sets: Sequence[FeatureSet] = ()
 
     @abstractmethod
-    def load(self, keys: pd.DataFrame) -> tuple[np.ndarray, dict[str, str]]:
-        """An input for each image and variant, and the reason for each image that has none to use."""
+    def load(self, keys: pd.DataFrame) -> Inputs: ...
 
     @abstractmethod
-    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Fit]:
-        """Train on every split, in parallel."""
+    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
+        """Train on every split, in parallel. The column `position` of an example is its row of `inputs`."""
+
+    @abstractmethod
+    def output_layer(self, state: State) -> tuple[str, str]:
+        """The names of the weight and the bias that give the scores. Calibration is folded into them."""
 
     @abstractmethod
     def classifier(self, state: State) -> Classifier: ...
 
+    @cached_property
+    def clinical(self) -> tuple[Column, ...]:
+        columns = (self.cohort.column(name) for name in self.recipe.clinical)
+        return tuple(Column.of(str(column.name), column.dropna()) for column in columns)
+
     @property
     def files(self) -> pa.Table:
-        return pa.Table.from_pandas(self.cohort.images[["path", "image_id"]], preserve_index=False).cast(
-            pa.schema({"path": pa.string(), "image_id": pa.string()})
-        )
+        return self.cohort.files
 
 
 def keys_in(splits: Sequence[Split]) -> pd.DataFrame:
     keys = [examples[KEY] for split in splits for examples in (split.training, split.testing)]
     return pd.concat(keys).drop_duplicates(ignore_index=True)
-
-
-def cross_validate(learner: Learner, splits: Sequence[Split]) -> Validated:
-    """Predict each split's testing examples with a model that saw its training examples alone."""
-    keys = keys_in(splits)
-    inputs, declined = learner.load(keys)
-    usable = keys.assign(position=keys.index)[~keys.image_id.isin(declined)]
-    kept = [
-        replace(s, training=s.training.merge(usable, on=KEY), testing=s.testing.merge(usable, on=KEY)) for s in splits
-    ]
-    for split in kept:
-        who = (
-            f"with {len(declined)} images declined, each training fold needs"
-            if declined
-            else "each training fold needs"
-        )
-        labels, groups = split.training.label.to_numpy(), split.training.fold_group.to_numpy()
-        require_patients(labels, groups, learner.cohort.target, LEAST_TO_TRAIN, who)
-    return Validated(kept, learner.fit(inputs, kept), declined, inputs)

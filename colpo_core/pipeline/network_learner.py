@@ -21,7 +21,7 @@ from colpo_core.networks.schedule import Schedule
 from colpo_core.networks.trainable import SE_CNN, Architecture
 from colpo_core.pipeline.cohort import Cohort
 from colpo_core.pipeline.experiment import HOLDOUT_PARTS, Split
-from colpo_core.pipeline.learner import Fit, Learner
+from colpo_core.pipeline.learner import Inputs, Learned, Learner
 from colpo_core.pipeline.network_trial import LOSS, train_network
 from colpo_core.pipeline.pixels import load_pixels
 from colpo_core.pipeline.placement import Shipped, current_placement, node_resources, resolve_precision
@@ -42,10 +42,10 @@ class NetworkLearner(Learner):
         if self.weights:
             self.architecture = replace(self.architecture, mean=self.weights.mean, std=self.weights.std)
 
-    def load(self, keys: pd.DataFrame) -> tuple[np.ndarray, dict[str, str]]:
+    def load(self, keys: pd.DataFrame) -> Inputs:
         return load_pixels(self.cohort.photos, self.files, keys, self.recipe.preprocessing)
 
-    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Fit]:
+    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
         recipe, workspace = self.recipe, self.cohort.photos.workspace
         checkpoints = workspace.root / f"checkpoints/{self._job(splits)}"
         if saved := [name for name in checkpoints.names() if name.endswith(".pt")]:
@@ -88,9 +88,18 @@ class NetworkLearner(Learner):
             best.append(replace(fit, choices={**fit.choices, "trials_stopped_early": len(search) - len(finished)}))
         return best
 
+    def output_layer(self, state: State) -> tuple[str, str]:
+        weight, bias = (name for name in state if name.startswith("output."))
+        return weight, bias
+
     def classifier(self, state: State) -> NetworkClassifier:
         return NetworkClassifier(
-            self.cohort.target, self.recipe.preprocessing, self.precision, state, asdict(self.architecture)
+            self.cohort.target,
+            self.recipe.preprocessing,
+            self.precision,
+            state,
+            asdict(self.architecture),
+            clinical=self.clinical,
         )
 
     def _examples(self, split: Split, inputs: int) -> dict[str, Any]:
@@ -100,11 +109,11 @@ class NetworkLearner(Learner):
         groups, seed = examples.fold_group.to_numpy(), self.recipe.seed + split.repeat
         training, validation = next(inner_splits(examples.label.to_numpy(), groups, HOLDOUT_PARTS - 1, seed))
         # Only the audit's leaky splits can put one photo on both sides.
-        validation = np.setdiff1d(positions[validation], positions[training])
-        return {
-            "labels": labels,
-            "rows": (positions[training], validation, split.testing.position.to_numpy()),
-        }
+        validation = validation[
+            examples.scored.to_numpy()[validation] & ~np.isin(positions[validation], positions[training])
+        ]
+        rows = positions[training], positions[validation], split.testing.position.to_numpy()
+        return {"labels": labels, "rows": rows, "held_out": validation}
 
     def _schedule(self, rate: float, batch: int, seed: int) -> Schedule:
         recipe = self.recipe

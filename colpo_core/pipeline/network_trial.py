@@ -9,13 +9,12 @@ import numpy as np
 import torch
 from ray import tune
 
-from colpo_core.evaluation.linear import softmax
 from colpo_core.files import Location
 from colpo_core.networks.inference import infer
 from colpo_core.networks.schedule import Schedule
 from colpo_core.networks.trainable import Architecture, build_network
 from colpo_core.networks.training import Trainer
-from colpo_core.pipeline.learner import Fit
+from colpo_core.pipeline.learner import Learned
 from colpo_core.pipeline.placement import Shipped, assigned_device, limit_threads
 
 LOSS = "best_validation_loss"
@@ -30,10 +29,14 @@ def train_network(
     schedule: Schedule,
     labels: np.ndarray,
     rows: tuple[np.ndarray, np.ndarray, np.ndarray],
+    held_out: np.ndarray,
     split: int,
     checkpoint: Location,
-) -> Fit:
-    """`rows` are those for training, for choosing the best epoch, and for the score that is reported."""
+) -> Learned:
+    """`rows` are those for training, for choosing the best epoch, and for the score that is reported.
+
+    `held_out` numbers the validation rows among the split's examples.
+    """
     limit_threads(threads)
     training, validation, testing = rows
     network = build_network(architecture, weights.here() if weights else None, schedule.seed)
@@ -49,7 +52,7 @@ def train_network(
             next_save = _save(trainer, checkpoint)
         tune.report({"split": split, LOSS: _best_loss(trainer.history)})
 
-    logits, embeddings = infer(network, pixels, testing, schedule.precision) if len(testing) else (None, None)
+    logits, embeddings = infer(network, pixels, np.r_[validation, testing], schedule.precision)
     choices = {
         "learning_rate": schedule.learning_rate,
         "batch_size": schedule.batch_size,
@@ -59,8 +62,8 @@ def train_network(
         LOSS: _best_loss(trainer.history),
     }
     state = {name: tensor.numpy() for name, tensor in trainer.best_state().items()}
-    probabilities = np.empty((0, architecture.classes)) if logits is None else softmax(logits)
-    return Fit(state, probabilities, choices, trainer.history, embeddings)
+    inner, reported = np.split(logits, [len(validation)])
+    return Learned(state, held_out, inner, reported, choices, trainer.history, embeddings[len(validation) :])
 
 
 def _best_loss(history: list[dict[str, Any]]) -> float:

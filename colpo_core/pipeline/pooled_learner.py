@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from colpo_core.evaluation.linear import Linear, softmax
-from colpo_core.models.classifier import NO_CERVIX, State
+from colpo_core.errors import UserError
+from colpo_core.evaluation.head import Examples, HeadSettings
+from colpo_core.models.classifier import State
 from colpo_core.models.pooled import PooledClassifier
+from colpo_core.networks.descriptors import Descriptor
 from colpo_core.pipeline.cohort import Cohort
 from colpo_core.pipeline.experiment import Split
 from colpo_core.pipeline.extract import feature_sets, fill
-from colpo_core.pipeline.learner import Fit, Learner
+from colpo_core.pipeline.head_trial import fit_rows
+from colpo_core.pipeline.learner import Inputs, Learned, Learner
+from colpo_core.pipeline.photos import Photos
 from colpo_core.pipeline.placement import node_resources
 from colpo_core.recipes.schema import PooledRecipe
-from colpo_core.store.features import feature_ledger, keys_of, read_matrix
+from colpo_core.store.features import FeatureSet, feature_ledger, keys_of, read_matrix
 
 
 class PooledLearner(Learner):
@@ -28,59 +32,65 @@ class PooledLearner(Learner):
         self.recipe = recipe.model_copy(update={"precision": self.feature_sets[0].precision})
         self.unusable: dict[str, str] = {}  # already found so, and not to be tried again
 
-    def load(self, keys: pd.DataFrame) -> tuple[np.ndarray, dict[str, str]]:
-        photos = self.cohort.photos
+    def load(self, keys: pd.DataFrame) -> Inputs:
+        wanted = _wanted(keys[~keys.image_id.isin(self.unusable)])
+        self.unusable |= fill(self.cohort.photos, self.files, [(one, wanted) for one in self.feature_sets]).unusable
+        return read_inputs(self.cohort.photos, self.feature_sets, self.recipe.descriptor, keys, self.unusable)
 
-        def usable() -> tuple[np.ndarray, Any]:
-            rows = np.flatnonzero(~keys.image_id.isin(self.unusable))
-            return rows, keys_of(keys.image_id.iloc[rows].tolist(), keys.variant.to_numpy()[rows])
-
-        self.unusable |= fill(photos, self.files, [(one, usable()[1]) for one in self.feature_sets]).unusable
-        rows, wanted = usable()
-        read = [
-            read_matrix(feature_ledger(photos.workspace, one.id), wanted, self.recipe.descriptor)
-            for one in self.feature_sets
-        ]
-        features = np.hstack([matrix for matrix, _ in read]) if len(read) > 1 else read[0][0]
-        if len(rows) < len(keys):
-            features = features[np.maximum(rows.searchsorted(np.arange(len(keys)), side="right") - 1, 0)]
-        return features, dict.fromkeys(keys.image_id.iloc[rows[read[0][1]]], NO_CERVIX) | self.unusable
-
-    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Fit]:
-        from colpo_core.evaluation.head import Examples, HeadSettings
-        from colpo_core.pipeline.head_trial import fit_rows
+    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
         from colpo_core.pipeline.trials import run_trials
 
-        recipe = self.recipe
-        trials = [
-            {
-                "rows": split.training.position.to_numpy(),
-                "examples": Examples(
-                    *(split.training[c].to_numpy() for c in ("label", "fold_group", "case_id", "scored"))
-                ),
-                "settings": HeadSettings(
-                    recipe.C, recipe.min_max, recipe.balance, recipe.inner_folds, recipe.seed + split.repeat
-                ),
-            }
-            for split in splits
-        ]
+        trials = [self._trial(split) for split in splits]
         cpus, memory = _share_of_a_node(inputs.nbytes, len(trials))
         shared = {"features": inputs, "memory": memory - 2 * inputs.nbytes, "threads": cpus}
-        results: list[Any] = run_trials(fit_rows, trials, shared, self.cohort.photos.workspace, {"cpu": cpus})
+        heads: list[Any] = run_trials(fit_rows, trials, shared, self.cohort.photos.workspace, {"cpu": cpus})
         return [
-            _fit(head, choices, inputs[split.testing.position.to_numpy()])
-            for split, (head, choices) in zip(splits, results, strict=True)
+            Learned(
+                {"weight": head.linear.weight, "bias": head.linear.bias},
+                head.held_out,
+                head.held_out_scores,
+                head.linear(inputs[split.testing.position.to_numpy()]),
+                head.choices,
+            )
+            for split, head in zip(splits, heads, strict=True)
         ]
+
+    def output_layer(self, state: State) -> tuple[str, str]:
+        return "weight", "bias"
 
     def classifier(self, state: State) -> PooledClassifier:
         weights, precision = tuple(one.weights for one in self.feature_sets), self.feature_sets[0].precision
+        target, recipe = self.cohort.target, self.recipe
         return PooledClassifier(
-            self.cohort.target, self.recipe.preprocessing, precision, state, weights, self.recipe.descriptor
+            target, recipe.preprocessing, precision, state, weights, recipe.descriptor, clinical=self.clinical
         )
 
+    def _trial(self, split: Split) -> dict[str, Any]:
+        recipe, training = self.recipe, split.training
+        candidates = recipe.C if recipe.model == "svm" else recipe.penalty
+        seed, ordered = recipe.seed + split.repeat, self.cohort.target.ordered
+        return {
+            "rows": training.position.to_numpy(),
+            "examples": Examples(*(training[name].to_numpy() for name in ("label", "fold_group", "case_id", "scored"))),
+            "settings": HeadSettings(recipe.model, candidates, recipe.scaling, recipe.inner_folds, seed, ordered),
+        }
 
-def _fit(head: Linear, choices: dict[str, Any], testing: np.ndarray) -> Fit:
-    return Fit({"weight": head.weight, "bias": head.bias}, softmax(head(testing)), choices)
+
+def read_inputs(
+    photos: Photos, sets: Sequence[FeatureSet], descriptor: Descriptor, keys: pd.DataFrame, unusable: dict[str, str]
+) -> Inputs:
+    """The stored descriptors of all feature sets side by side. The last one says what the images look like."""
+    keys = keys[~keys.image_id.isin(unusable)].reset_index(drop=True)
+    if keys.empty:
+        raise UserError(f"No image could be read: {next(iter(unusable.values()))}. Run `colpo ingest` again.")
+    matrices, looks = zip(
+        *(read_matrix(feature_ledger(photos.workspace, one.id), _wanted(keys), descriptor) for one in sets), strict=True
+    )
+    return Inputs(keys, np.hstack(matrices) if len(sets) > 1 else matrices[0], looks[-1], unusable)
+
+
+def _wanted(keys: pd.DataFrame) -> Any:
+    return keys_of(keys.image_id.tolist(), keys.variant.to_numpy())
 
 
 def _share_of_a_node(features: int, trials: int) -> tuple[int, float]:

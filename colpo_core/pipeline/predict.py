@@ -4,11 +4,14 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 
 from colpo_core.datasets.tree import Tree, list_folder
+from colpo_core.datasets.words import column_name
 from colpo_core.errors import UserError
 from colpo_core.files import Location
-from colpo_core.models.classifier import Classifier
+from colpo_core.models.classifier import Answer, Classifier
+from colpo_core.models.clinical import Values
 from colpo_core.models.saving import load_classifier
 from colpo_core.progress import progress
 from colpo_core.registry.packaging import DATA
@@ -27,18 +30,42 @@ class Prediction:
     reason: str | None  # why there is no label
 
 
-def predict(model: str, images: Images, *, workspace: WorkspaceLike = None) -> list[Prediction]:
-    """Classify files, and the images in folders. A bad image gets a `reason` in place of a label."""
+def predict(
+    model: str, images: Images, *, fuse: bool = False, clinical: Values | None = None, workspace: WorkspaceLike = None
+) -> list[Prediction]:
+    """Classify files, and the images in folders. A declined image gets a `reason` in place of a label.
+
+    With `fuse`, the images of a folder are one patient's, and each folder gets one answer.
+    `clinical` has the patient's values, for a model that was trained with clinical columns.
+    """
     files = image_files(images)
-    with (
-        open_model(open_workspace(workspace), model) as (classifier, _),
-        progress(len(files), "Predicting") as bar,
-    ):
-        predictions = []
-        for path, answer in zip(files, classifier.predict(file.read() for file in files.values()), strict=True):
-            predictions.append(Prediction(path, answer.label, answer.probabilities, answer.reason))
+    with open_model(open_workspace(workspace), model) as (classifier, _), progress(len(files), "Predicting") as bar:
+        values, answers = _checked(classifier, clinical or {}), {}
+        contents = (file.read() for file in files.values())
+        for path, answer in zip(files, classifier.predict(contents, repeat(values)), strict=True):
+            answers[path] = answer
             bar.update()
-    return predictions
+    if fuse:
+        folders: dict[str, list[Answer]] = {}
+        for path, answer in answers.items():
+            folders.setdefault(path.rpartition("/")[0] or ".", []).append(answer)
+        answers = {folder: classifier.fuse(hers) for folder, hers in folders.items()}
+    return [Prediction(path, **vars(answer)) for path, answer in answers.items()]
+
+
+def _checked(classifier: Classifier, clinical: Values) -> Values:
+    values, needed = (
+        {column_name(name): value for name, value in clinical.items()},
+        [c.name for c in classifier.clinical],
+    )
+    if values.keys() != set(needed):
+        wanted = " ".join(f"--clinical {name}=VALUE" for name in needed)
+        raise UserError(
+            f"This model needs {wanted}; a value may be `unknown`."
+            if needed
+            else "This model takes no clinical values. Leave --clinical out."
+        )
+    return values
 
 
 @contextmanager

@@ -1,12 +1,16 @@
 """From the fits of a cross-validation to its findings and its rows in the store."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
+from colpo_core.models.classifier import Answer
 from colpo_core.pipeline.experiment import NEVER_HELD_OUT, Experiment
-from colpo_core.pipeline.learner import Validated
+from colpo_core.pipeline.validation import Validated
 from colpo_core.recipes.schema import Recipe
 from colpo_core.report.findings import Embeddings, Findings, FoldSummary
 from colpo_core.store.tables import COHORTS, PREDICTIONS, Table
@@ -14,13 +18,21 @@ from colpo_core.store.tables import COHORTS, PREDICTIONS, Table
 MOST_EMBEDDED = 2000  # points in a PCA plot
 
 
-def findings_of(experiment: Experiment, recipe: Recipe, validated: Validated) -> Findings:
-    cohort = experiment.cohort
-    dealt = [
-        cohort.images.assign(repeat=n, fold=folds, dataset=cohort.photos.dataset)
-        for n, folds in enumerate(experiment.folds)
-    ]
-    rows = pd.concat(dealt, ignore_index=True)
+def findings_of(experiment: Experiment, recipe: Recipe, validated: Validated, anonymous: bool = False) -> Findings:
+    cohort, done = experiment.cohort, list(zip(validated.splits, validated.fits, strict=True))
+    dealt = [cohort.images.assign(repeat=n, fold=folds) for n, folds in enumerate(experiment.folds)]
+    rows = pd.concat(dealt, ignore_index=True).assign(dataset=cohort.photos.dataset)
+    answers = [Answer(None, None, validated.inputs.unusable.get(image_id)) for image_id in rows.image_id]
+    thresholds, clinical = np.full(len(rows), np.nan), np.full((len(rows), len(cohort.target.classes)), np.nan)
+    for split, fit in done:
+        where = split.repeat * len(cohort.images) + split.testing.row.to_numpy()
+        thresholds[where] = fit.state.get("threshold", np.nan)
+        clinical[where] = np.nan if fit.clinical_only is None else fit.clinical_only
+        for row, answer in zip(where, fit.answers, strict=True):
+            answers[row] = answer
+    held_out = rows.fold != NEVER_HELD_OUT
+    predictions = with_answers(rows, answers, thresholds)[held_out]
+    alone = predictions.assign(probabilities=list(clinical[held_out]), threshold=np.nan) if recipe.clinical else None
     return Findings(
         cohort.photos.dataset,
         cohort.photos.description.synthetic,
@@ -28,21 +40,31 @@ def findings_of(experiment: Experiment, recipe: Recipe, validated: Validated) ->
         recipe,
         rows,
         cohort.left_out,
-        _predictions(rows, len(cohort.images), cohort.target, validated),
-        [
-            FoldSummary(s.repeat, s.fold, fit.choices, fit.history)
-            for s, fit in zip(validated.splits, validated.fits, strict=True)
-        ],
-        _embeddings(validated),
+        predictions.reset_index(drop=True),
+        [FoldSummary(split.repeat, split.fold, fit.learned.choices, fit.learned.history) for split, fit in done],
+        _embeddings(cohort.images, validated),
+        anonymous=anonymous,
+        clinical_only=alone,
+        reserved=cohort.reserved,
+    )
+
+
+def with_answers(rows: pd.DataFrame, answers: Sequence[Answer], threshold: np.ndarray | float) -> pd.DataFrame:
+    """Rows of a cohort as predictions, in the form that evaluation/scoring.py takes."""
+    if not any(answer.label for answer in answers):
+        reasons = "; ".join(dict.fromkeys(answer.reason for answer in answers if answer.reason))
+        raise UserError(f"The model declined every image, so there is nothing to score: {reasons}.")
+    return rows.assign(
+        predicted=[answer.label for answer in answers],
+        probabilities=[answer.probabilities and np.array(list(answer.probabilities.values())) for answer in answers],
+        threshold=threshold,
+        reason=[answer.reason for answer in answers],
     )
 
 
 def stored(findings: Findings) -> dict[Table, pa.Table]:
     cohort = findings.cohort.assign(fold=findings.cohort.fold.astype("Int32").replace(NEVER_HELD_OUT, pd.NA))
-    return {
-        COHORTS: _arrow(cohort, COHORTS),
-        PREDICTIONS: stored_predictions(findings.predictions, findings.target),
-    }
+    return {COHORTS: _arrow(cohort, COHORTS), PREDICTIONS: stored_predictions(findings.predictions, findings.target)}
 
 
 def stored_predictions(predictions: pd.DataFrame, target: Target) -> pa.Table:
@@ -57,22 +79,14 @@ def _arrow(rows: pd.DataFrame, table: Table) -> pa.Table:
     return pa.Table.from_pandas(rows, table.stored, preserve_index=False).replace_schema_metadata()
 
 
-def _predictions(rows: pd.DataFrame, images: int, target: Target, validated: Validated) -> pd.DataFrame:
-    probabilities, predicted = np.full(len(rows), None), np.full(len(rows), None)
-    for split, fit in zip(validated.splits, validated.fits, strict=True):
-        for row, found in zip(split.repeat * images + split.testing.row, fit.probabilities, strict=True):
-            probabilities[row], predicted[row] = found, target.classes[target.decide(found)]
-    reasons = [validated.declined.get(image_id) for image_id in rows.image_id]
-    predictions = rows.assign(predicted=predicted, probabilities=probabilities, reason=reasons)
-    return predictions[predictions.fold != NEVER_HELD_OUT].reset_index(drop=True)
-
-
-def _embeddings(validated: Validated) -> Embeddings:
+def _embeddings(images: pd.DataFrame, validated: Validated) -> Embeddings:
     """Each fold's network has a space of its own, so the first fold stands for them. Frozen features have one."""
-    first, own = validated.splits[0], validated.fits[0].embeddings
-    if own is not None:
-        return Embeddings(own[:MOST_EMBEDDED], first.testing.label.to_numpy()[:MOST_EMBEDDED])
-    examples = pd.concat(split.testing for split in validated.splits if split.repeat == 0).sort_values("row")[
-        :MOST_EMBEDDED
-    ]
-    return Embeddings(validated.inputs[examples.position.to_numpy()], examples.label.to_numpy())
+    own = validated.fits[0].learned.embeddings
+    if own is None:
+        examples = pd.concat(split.testing for split in validated.splits if split.repeat == 0)
+        examples = examples.sort_values("image_id")[:MOST_EMBEDDED]  # a hash, so this is a random sample
+        vectors = validated.inputs.values[examples.position.to_numpy()]
+    else:
+        examples, vectors = validated.splits[0].testing[:MOST_EMBEDDED], own[:MOST_EMBEDDED]
+    sites = images.site.to_numpy(object, na_value=None)[examples.row]
+    return Embeddings(vectors, examples.label.to_numpy(), sites, examples.fold_group.to_numpy())

@@ -38,6 +38,7 @@ def run(
     recipe: RecipeLike = "default",
     settings: Settings = (),
     model_name: str | None = None,
+    anonymous: bool = False,
     workspace: WorkspaceLike = None,
     **options: Any,
 ) -> Ran:
@@ -47,7 +48,7 @@ def run(
     found = ingest(source, workspace=opened, **options)
     say(f"Catalogued {found.images:,} images of {found.patients:,} patients as {found.dataset}.")
     experiment = Experiment.plan(resolve_cohort(opened, found.dataset, question), chosen)
-    trained = conduct(experiment, model_name, read_dataset(opened, found.dataset, [IMAGES])[IMAGES])
+    trained = conduct(experiment, model_name, anonymous, read_dataset(opened, found.dataset, [IMAGES])[IMAGES])
     return Ran(**vars(trained), images=found.images, patients=found.patients, rejected=found.rejected, ingested=found)
 
 

@@ -13,10 +13,11 @@ from colpo_core.pipeline import cluster
 from colpo_core.pipeline.cohort import Cohort, Question, resolve_cohort
 from colpo_core.pipeline.experiment import Experiment
 from colpo_core.pipeline.extract import Extracted
-from colpo_core.pipeline.learner import Learner, cross_validate
+from colpo_core.pipeline.learner import Learner
 from colpo_core.pipeline.learners import extract_for, learner_for
-from colpo_core.pipeline.record import lineage, record
+from colpo_core.pipeline.record import lineage, recipe_to_log, record
 from colpo_core.pipeline.results import findings_of
+from colpo_core.pipeline.validation import cross_validate
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.registry.runs import start_run
 from colpo_core.registry.tracking import Tracking
@@ -63,21 +64,22 @@ def train(
     recipe: RecipeLike = "default",
     settings: Settings = (),
     model_name: str | None = None,
+    anonymous: bool = False,
     workspace: WorkspaceLike = None,
     **options: Unpack[CohortOptions],
 ) -> Trained:
     """Extract what is missing, cross-validate by patient, refit on everyone and register the model."""
     chosen = load_recipe(recipe, settings)
     cohort = resolve_cohort(open_workspace(workspace), dataset, Question(target, **options))
-    return conduct(Experiment.plan(cohort, chosen), model_name)
+    return conduct(Experiment.plan(cohort, chosen), model_name, anonymous)
 
 
-def conduct(experiment: Experiment, model_name: str | None = None, images: pa.Table | None = None) -> Trained:
+def conduct(experiment: Experiment, model_name: str | None, anonymous: bool, images: pa.Table | None = None) -> Trained:
     """`images` are those to extract, if more than the cohort's."""
     learner = learner_for(experiment.cohort, experiment.recipe)
     name, tracking = model_name_for(experiment.cohort, model_name), reachable_tracking(experiment.cohort)
     extracted = extract_for([(learner, experiment.splits)], learner.files if images is None else images)
-    return validate_and_register(experiment, learner, extracted, tracking, name)[0]
+    return validate_and_register(experiment, learner, extracted, tracking, name, anonymous)[0]
 
 
 def model_name_for(cohort: Cohort, given: str | None) -> str:
@@ -92,13 +94,13 @@ def reachable_tracking(cohort: Cohort) -> Tracking:
 
 
 def validate_and_register(
-    experiment: Experiment, learner: Learner, extracted: Extracted, tracking: Tracking, model_name: str
+    experiment: Experiment, learner: Learner, extracted: Extracted, tracking: Tracking, model_name: str, anonymous: bool
 ) -> tuple[Trained, Findings]:
     recipe, target = learner.recipe, experiment.cohort.target
-    with start_run(tracking, extracted.dataset, f"{target.name}, {recipe.name}") as run:
-        run.log(recipe.model_dump(mode="json"), tags=lineage(learner))
+    with start_run(tracking, extracted.dataset, f"{target.name}, {lineage(learner)['recipe']}") as run:
+        run.log(recipe_to_log(recipe, anonymous), tags=lineage(learner))
         validated = cross_validate(learner, experiment.splits)
-        findings = findings_of(experiment, recipe, validated)
+        findings = findings_of(experiment, recipe, validated, anonymous)
         model, report = record(run, learner, validated, findings, model_name)
     trained = Trained(
         run.id,

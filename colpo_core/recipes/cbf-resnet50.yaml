@@ -5,4 +5,4 @@ descriptor: cbf
 region: mask
 balance: true
 variations: 5
-min_max: true
+scaling: min-max

@@ -1,3 +1,6 @@
-model: svm
-backbones: [resnet50.tv_in1k]
-descriptor: cbf
+# The best that frozen features gave on new patients. docs/methods.md says what else was tried.
+model: ridge
+backbones: [resnet50.a1_in1k, vit_small_patch14_dinov2.lvd142m]
+descriptor: tokens
+scaling: z-score
+inner_folds: 5

@@ -38,8 +38,13 @@ class BaseRecipe(BaseModel):
     """Give every class the same weight in training, and the same prior."""
     precision: Precision | Literal["auto"] = "auto"
     """auto is half precision where the hardware has it, and fp32 elsewhere."""
-    split: Literal["folds", "holdout"] = "folds"
-    """Cross-validate, or hold out a tenth of the patients (the 80/10/10 split)."""
+    clinical: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """Label columns, such as hpv and age, to use as inputs beside the images."""
+    sensitivity: float = Field(0, ge=0, lt=1)
+    """For two classes: set the threshold to reach this sensitivity. 0 answers with the likelier class."""
+    split: Literal["folds", "holdout", "site", "given"] = "folds"
+    """Hold out random folds, a tenth of the patients (80/10/10), each site, or the folds of `fold_column`."""
+    fold_column: str = "fold"
     folds: int = Field(5, ge=2, le=100)
     repeats: int = Field(1, ge=1, le=100)
     """Repeat r splits with seed + r."""
@@ -53,13 +58,16 @@ class BaseRecipe(BaseModel):
 class PooledRecipe(BaseRecipe):
     """A linear head on the pooled blocks of frozen networks."""
 
-    model: Literal["svm"] = "svm"
+    model: Literal["svm", "ridge"] = "svm"
     backbones: Several[str] = ("resnet50.tv_in1k",)
     """timm names, each optionally followed by =FILE. Their descriptors are concatenated."""
     descriptor: Descriptor = "cbf"
-    """cbf is the max of blocks 1-2 and the mean of the others; last is the mean of the last block."""
-    min_max: bool = True
-    """Scale each feature to the range that it has in the training fold."""
+    """cbf is the max of blocks 1-2 and the mean of the others; last is the mean of the last block;
+    tokens is each block's class token, or cbf for a network that has none."""
+    scaling: Literal["min-max", "z-score", "none"] = "min-max"
+    """How each feature is scaled, going by the training fold."""
+    penalty: Several[PositiveFloat] = (1.0,)
+    """The ridge penalties to choose from, on inner folds, in multiples of the number of features."""
     C: Several[PositiveFloat] = (0.01, 0.1, 1.0)
     """The SVM's costs to choose from, on inner folds."""
     inner_folds: int = Field(3, ge=2, le=20)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from colpo_core.errors import UserError
 from colpo_core.imaging import preprocess
 from colpo_core.imaging.augment import Augmentation
+from colpo_core.models.screening import Looks
 from colpo_core.networks.descriptors import Descriptor, Pooled, Pooling, selection
 from colpo_core.networks.hardware import Precision
 from colpo_core.networks.weights import Weights
@@ -103,8 +104,8 @@ def missing(ledger: Ledger, wanted: pa.Table) -> tuple[pa.Table, Snapshot]:
     return wanted.filter(pc.invert(pc.is_in(joined(wanted), joined(stored).combine_chunks()))), snapshot
 
 
-def parts_of(keys: pa.Table, pooled: Sequence[Pooled]) -> list[Part]:
-    """One file's rows for each block. `keys` also has `has_cervix`."""
+def parts_of(keys: pa.Table, pooled: Sequence[Pooled], measures: np.ndarray | None = None) -> list[Part]:
+    """One file's rows for each block. `keys` also has `has_cervix`. The first block alone holds the measures."""
 
     def lists(matrix: np.ndarray | None) -> pa.Array:
         if matrix is None:
@@ -112,27 +113,24 @@ def parts_of(keys: pa.Table, pooled: Sequence[Pooled]) -> list[Part]:
         offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
         return pa.ListArray.from_arrays(offsets, matrix.ravel(), type=VECTOR)
 
-    columns = {name: keys[name] for name in keys.column_names}
-    return [
-        Part(
-            FEATURES,
-            pa.table(columns | {how: lists(matrix) for how, matrix in block._asdict().items()}),
-            number,
-        )
-        for number, block in enumerate(pooled, start=1)
-    ]
+    parts = []
+    for number, block in enumerate(pooled, start=1):
+        vectors = {**block._asdict(), "measures": measures if number == 1 else None}
+        columns = {name: keys[name] for name in keys.column_names} | {name: lists(x) for name, x in vectors.items()}
+        parts.append(Part(FEATURES, pa.table(columns), number))
+    return parts
 
 
-def read_matrix(ledger: Ledger, wanted: pa.Table, descriptor: Descriptor) -> tuple[np.ndarray, np.ndarray]:
-    """A descriptor for each row of `wanted`, and whether its image was found to show no cervix."""
+def read_matrix(ledger: Ledger, wanted: pa.Table, descriptor: Descriptor) -> tuple[np.ndarray, Looks]:
+    """A descriptor for each row of `wanted`, and what its image looks like."""
     return ledger.consistently(lambda snapshot: _read_matrix(ledger, snapshot, wanted, descriptor))
 
 
 def _read_matrix(
     ledger: Ledger, snapshot: Snapshot, wanted: pa.Table, descriptor: Descriptor
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, Looks]:
     shards = [shard for shard in snapshot.shards if key_files([shard])]
-    stored = read_keys(ledger, shards, (*KEY, "has_cervix"))
+    stored = read_keys(ledger, shards, (*KEY, "has_cervix", "measures"))
     found = pc.index_in(joined(wanted), joined(stored).combine_chunks())
     if found.null_count or not shards:
         raise UserError(f"{found.null_count} vectors are not in {ledger.value}. Run `colpo extract` first.")
@@ -141,7 +139,8 @@ def _read_matrix(
     starts = np.cumsum([0, *(file.rows for file in key_files(shards))])
     bounds = positions[order].searchsorted(starts)
 
-    chosen = selection(descriptor, len(shards[0].files))
+    has_token = not read_file(ledger.root, key_files(shards)[0], ["cls"])["cls"].null_count
+    chosen = selection(descriptor, len(shards[0].files), has_token)
     columns = np.cumsum([0, *(_vectors(ledger, shards[0], *choice).shape[1] for choice in chosen)])
     matrix = np.empty((len(wanted), columns[-1]), np.float32)
 
@@ -153,7 +152,9 @@ def _read_matrix(
 
     with ThreadPoolExecutor(pa.cpu_count() if ledger.root.is_local else 16) as threads:
         list(threads.map(fill, range(len(shards))))
-    return matrix, ~stored["has_cervix"].fill_null(True).to_numpy()[positions]
+    measures = pc.list_flatten(stored["measures"]).to_numpy().reshape(len(stored), -1)
+    no_cervix = ~stored["has_cervix"].fill_null(True).to_numpy()
+    return matrix, Looks(measures[positions], no_cervix[positions], matrix[:, columns[-2] :])
 
 
 def _vectors(ledger: Ledger, shard: Shard, block: int, pooling: Pooling) -> np.ndarray:

@@ -110,6 +110,7 @@ FEATURES = _table(
     gmp=VECTOR,
     cls=VECTOR,
     has_cervix=pa.bool_(),
+    measures=VECTOR,
 )
 COHORTS = _table(
     "cohorts",
@@ -132,7 +133,7 @@ COHORTS = _table(
 PREDICTIONS = Table(
     "predictions",
     "One row per run, repeat and held-out image.",
-    pa.schema([*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES), ("reason", TEXT)]),
+    pa.schema([*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES), ("threshold", REAL), ("reason", TEXT)]),
     ("run_id",),
 )
 ANSWERS = _table(

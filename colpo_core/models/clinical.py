@@ -1,0 +1,68 @@
+"""Clinical columns, such as HPV status and age, as inputs beside the image."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from colpo_core.datasets.words import is_no_result, quoted, results, value_key
+from colpo_core.errors import UserError
+
+MOST_LEVELS = 20
+Values = Mapping[str, Any]  # one image's, by column
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    levels: tuple[str, ...] = ()  # none for a number
+
+    @classmethod
+    def of(cls, name: str, values: Iterable[str]) -> Column:
+        found = sorted({value_key(value) for value in results(set(values))})
+        words = [value for value in found if math.isnan(_number(value))]
+        if len(found) < 2 or (words and (len(found) > MOST_LEVELS or len(words) < len(found) / 2)):
+            raise UserError(
+                f'The clinical column "{name}" needs either numbers alone, or 2 to {MOST_LEVELS} categories, '
+                f"but it has {quoted(words or found, 5) or 'no value'}. Correct the sheet, or leave the column out."
+            )
+        return cls(name, tuple(found) if words else ())
+
+    def encode(self, value: Any) -> list[float]:
+        """The number, or an indicator for each level. NaN where the value is blank or unknown."""
+        text = "" if value is None or value != value else value_key(str(value))
+        if text in self.levels:
+            return [float(text == level) for level in self.levels]
+        if not text or is_no_result(text):
+            return [math.nan] * max(1, len(self.levels))
+        if self.levels or math.isnan(_number(text)):
+            raise UserError(f'{self.name} is "{value}", and the model knows {quoted(self.levels) or "only numbers"}')
+        return [_number(text)]
+
+
+def encode(columns: Sequence[Column], rows: Sequence[Values]) -> np.ndarray:
+    encoded = [[x for column in columns for x in column.encode(row.get(column.name))] for row in rows]
+    return np.array(encoded, float).reshape(len(rows), sum(max(1, len(column.levels)) for column in columns))
+
+
+def encode_or_reason(columns: Sequence[Column], values: Values) -> np.ndarray | str:
+    try:
+        return encode(columns, [values])[0]
+    except UserError as error:
+        return str(error)
+
+
+def standardise(encoded: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """A missing value stands at the training mean, where it has no effect."""
+    return np.nan_to_num((encoded - centre) / scale)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text) if math.isfinite(float(text)) else math.nan
+    except ValueError:
+        return math.nan
