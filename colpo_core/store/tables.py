@@ -151,6 +151,32 @@ ANSWERS = _table(
     probabilities=PROBABILITIES,
     reason=TEXT,
 )
+EXPLANATIONS = _table(
+    "explanations",
+    "One row per run, image, method and explained class. Scores are null where the image has no lesion in a mask.",
+    ("run_id",),
+    run_id=TEXT,
+    dataset=TEXT,
+    path=TEXT,
+    image_id=TEXT,
+    patient=TEXT,
+    site=TEXT,
+    fold=INTEGER,
+    method=TEXT,
+    explained=TEXT,
+    predicted=TEXT,
+    map=TEXT,
+    overlay=TEXT,
+    shares=pa.map_(TEXT, REAL),
+    mask_id=TEXT,
+    peak_inside=pa.bool_(),
+    touches=pa.bool_(),
+    overlap=REAL,
+    pixel_auroc=REAL,
+    deletion=REAL,
+    deletion_curve=pa.list_(REAL),
+    randomised=REAL,
+)
 
 TABLES = {
     table.name: table
@@ -165,5 +191,6 @@ TABLES = {
         COHORTS,
         PREDICTIONS,
         ANSWERS,
+        EXPLANATIONS,
     )
 }

@@ -1,0 +1,37 @@
+"""The score of a linear head on pooled features, split exactly by block and position."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from colpo_core.explanations.maps import blended
+from colpo_core.explanations.subject import Attribution, Subject
+from colpo_core.models.pooled import PooledClassifier
+
+if TYPE_CHECKING:
+    from colpo_core.models.pooled import Term
+
+
+def evidence(subject: Subject) -> Attribution:
+    """A map that sums to the score. What has no position, the bias and any class token, is spread evenly."""
+    classifier = cast(PooledClassifier, subject.classifier)
+    bias = float(classifier.head.bias @ subject.contrast)
+    terms = classifier.terms(subject.pixels[None])
+    grids = [_by_position(term, subject.contrast) for term in terms]
+    shares: dict[str, float] = defaultdict(float)
+    for term, grid in zip(terms, grids, strict=True):
+        shares[f"{term.backbone} block {term.block}"] += float(grid.sum())
+    return Attribution(blended(grids, subject.size) + bias / subject.size**2, shares={**shares, "bias": bias})
+
+
+def _by_position(term: "Term", contrast: np.ndarray) -> np.ndarray:
+    weight = contrast @ term.weight.numpy()
+    channels, height, width = term.activations.shape[1:]
+    activations = term.activations[0].numpy().reshape(channels, -1)
+    if term.pooling != "gmp":
+        return (weight @ activations).reshape(height, width) / (height * width)
+    # Cells that tie for a channel's maximum share its contribution.
+    most = activations.max(axis=1)
+    winners = activations == most[:, None]
+    return ((weight * most / winners.sum(axis=1)) @ winners).reshape(height, width)

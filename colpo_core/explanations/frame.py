@@ -1,0 +1,57 @@
+"""A photo as the model sees it and as the user does, and the files that show an attribution on it."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+
+from colpo_core.explanations.maps import Size, in_frame, within
+from colpo_core.explanations.methods import Method
+from colpo_core.explanations.overlay import encoded, outlined, overlay
+from colpo_core.explanations.subject import Attribution
+from colpo_core.imaging.decode import decode, image_size
+from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
+from colpo_core.imaging.resize import resize
+
+LONGEST_PICTURE = 1024
+
+
+@dataclass(frozen=True)
+class Frame:
+    prepared: Prepared
+    photo: np.ndarray  # upright and whole, at the size of the pictures
+    size: Size  # of the maps
+
+    @classmethod
+    def of(cls, data: bytes, preprocessing: Preprocessing, longest: int | None = None) -> Frame:
+        """Maps have the photo's own size, unless `longest` bounds their sides. Raises BadImage."""
+        size = within(image_size(data), longest) if longest else image_size(data)
+        shown = within(size, LONGEST_PICTURE)
+        return cls(prepare(data, preprocessing), resize(decode(data, at_least=min(shown)), *shown), size)
+
+    def spanning(self, values: np.ndarray, keep_sum: bool = False) -> np.ndarray:
+        return in_frame(values, self.prepared.box, self.size, keep_sum)
+
+    def files(self, method: Method, attribution: Attribution) -> dict[str, bytes]:
+        """By the ending of their names. There are always `map.npy` and `overlay.jpg`."""
+        whole = self.spanning(attribution.map, method.additive)
+        files = self._map_and_overlay("", whole)
+        for name, part in attribution.parts.items():
+            files |= self._map_and_overlay(f"{name}_", self.spanning(part))
+        for threshold in method.thresholds:
+            mask = whole >= threshold
+            files[f"mask_{threshold}.png"] = encoded(mask)
+            files[f"outline_{threshold}.jpg"] = encoded(outlined(self.photo, mask))
+        return files
+
+    def _map_and_overlay(self, prefix: str, values: np.ndarray) -> dict[str, bytes]:
+        file = io.BytesIO()
+        np.save(file, values)
+        return {f"{prefix}map.npy": file.getvalue(), f"{prefix}overlay.jpg": encoded(overlay(self.photo, values))}
+
+
+def file_name(image_id: str, method: str, explained: int, ending: str) -> str:
+    """Deleting a patient finds her pictures by the `image_id` in their names."""
+    return f"{image_id}-{method}-class{explained}-{ending}"
