@@ -14,6 +14,11 @@ NO_TELEMETRY = {
 }
 
 
+def in_ray_job() -> bool:
+    """Whether `ray job submit` started this process."""
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
 def assign(values: Mapping[str, str | None]) -> None:
     """Set variables, and unset those whose value is None."""
     for name, value in values.items():

@@ -1,7 +1,8 @@
-"""The whole job: ray job submit --working-dir . -- python jobs/run.py SOURCE --target T --workspace PATH"""
+"""The whole pipeline, as `colpo run`.
 
-import sys
+ray job submit --working-dir . -- python jobs/run.py SOURCE --target T --workspace PATH
+"""
 
-from colpo_core.cli.main import main
+from colpo_core.cli.job import job
 
-main(["run", *sys.argv[1:]])
+job("run")

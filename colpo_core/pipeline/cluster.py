@@ -5,15 +5,18 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 import psutil
 
-from colpo_core.environment import assign, environment
+from colpo_core.environment import assign, environment, in_ray_job
 from colpo_core.errors import UserError
 from colpo_core.networks.hardware import local_device
 
@@ -24,6 +27,9 @@ _DEAD_PROXY = {
     **dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1,localhost"),
 }
 _USERS_PROXY = "COLPO_USERS_PROXY"
+# Only a process's environment can say this in time. See networks/speedups.py: Tune does not train on the main thread.
+_ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
+_CODE = (".py", ".yaml", ".html", ".css", ".js", ".md")
 _sessions: list[ExitStack] = []
 _embedded_running = threading.Event()
 
@@ -43,7 +49,7 @@ def session() -> Iterator[None]:
 def is_embedded() -> bool:
     """Whether work runs on this machine alone. Asking does not import Ray."""
     running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    return _embedded_running.is_set() or not (running or os.environ.get("RAY_ADDRESS", "local") != "local")
+    return _embedded_running.is_set() or not (running or os.environ.get("RAY_ADDRESS", "") not in ("", "local"))
 
 
 def connect() -> None:
@@ -54,20 +60,74 @@ def connect() -> None:
         return
     if is_embedded():
         _start_embedded(_sessions[0])
-        return
-    try:
-        ray.init(logging_level=logging.ERROR, log_to_driver=False)
-    except ConnectionError as error:
-        raise UserError(
-            f"No Ray cluster answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}. "
-            "Start it, or unset RAY_ADDRESS to work on this machine."
-        ) from error
-    _sessions[0].callback(ray.shutdown)
+    else:
+        _join(os.environ["RAY_ADDRESS"], _sessions[0])
+
+
+def copy_code(folder: Path) -> Path:
+    """This package in `folder`, without any image or table that may lie in a checkout."""
+    package = Path(__file__).parents[1]
+    for file in package.rglob("*"):
+        if file.suffix in _CODE:
+            copy = folder / file.relative_to(package.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return folder / package.name
+
+
+def check_listening(address: str) -> None:
+    """Raise OSError if nothing is at HOST:PORT. Ray would try for minutes."""
+    host, _, port = address.rpartition(":")
+    if port.isdigit():
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 
 def enter_worker() -> None:
     """The first call in a worker's process."""
     assign(json.loads(os.environ.pop(_USERS_PROXY, "{}")))
+
+
+def worded(error: Exception) -> Exception:
+    """A worker's failure as the user should see it."""
+    from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+
+    cause = error.cause if isinstance(error, RayTaskError) else error
+    if isinstance(cause, UserError | OSError):
+        return cause
+    if isinstance(cause, ImportError):
+        return UserError(f"A worker lacks a package: {cause}. Install colpo's dependencies on every node.")
+    if "Unable to set up cluster storage" in str(error):
+        return UserError("A worker cannot see the workspace. Mount it at that path on every node, or keep it on S3.")
+    if isinstance(cause, RayActorError | OutOfMemoryError):
+        return UserError(
+            "A worker died: most often it lacked memory, or its node was lost. Run the command again, "
+            f"which keeps the features and finished epochs. Ray says:\n{error}"
+        )
+    return error
+
+
+def _join(address: str, cleanup: ExitStack) -> None:
+    import ray
+    from ray.exceptions import AuthenticationError
+
+    if "://" in address:
+        raise UserError(
+            f"RAY_ADDRESS={address} is a place to send jobs to. Put `colpo submit --` before the command, "
+            "or unset RAY_ADDRESS to work on this machine."
+        )
+    runtime: dict[str, Any] = {"env_vars": _ONE_ARENA}
+    if not in_ray_job():  # a job's code is on every node already
+        runtime["py_modules"] = [str(copy_code(Path(cleanup.enter_context(tempfile.TemporaryDirectory()))))]
+    try:
+        check_listening(address)
+        with environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):  # or a variable that both set is an error
+            ray.init(runtime_env=runtime, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, RuntimeError, ValueError, AuthenticationError) as error:
+        raise UserError(
+            f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {error}\n"
+            "Run this on one of its nodes, use `colpo submit`, or unset RAY_ADDRESS to work on this machine."
+        ) from error
+    cleanup.callback(ray.shutdown)
 
 
 def _start_embedded(cleanup: ExitStack) -> None:
@@ -86,7 +146,7 @@ def _start_embedded(cleanup: ExitStack) -> None:
         _USERS_PROXY: json.dumps({name: os.environ.get(name) for name in _DEAD_PROXY}),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "COLPO_RAY": folder,
-        "MALLOC_ARENA_MAX": "1",  # see networks/speedups.py: Tune does not train on the main thread
+        **_ONE_ARENA,
     }
     _embedded_running.set()
     with environment(private):
@@ -104,7 +164,7 @@ def _stop_embedded(folder: str) -> None:
     """End every process that this Ray started, also one that lost its parent, and also after Ctrl-C."""
     import ray
 
-    with _uninterrupted():
+    with uninterrupted():
         ray.shutdown()
         _embedded_running.clear()
         for process in psutil.process_iter():
@@ -114,7 +174,8 @@ def _stop_embedded(folder: str) -> None:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
+    """Cleaning up, which a second Ctrl-C must not cut short."""
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             restore.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))

@@ -4,15 +4,17 @@ import hashlib
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from colpo_core.errors import UserError
+from colpo_core.files import Location
 from colpo_core.imaging.decode import BadImage
 from colpo_core.progress import say
-from colpo_core.store.catalog import Dataset, Description, revise_dataset
+from colpo_core.store.catalog import Dataset, Description, find_dataset, revise_dataset
 from colpo_core.store.tables import FINGERPRINTS, IMAGES, LABELS, REJECTED
 from colpo_core.store.workspace import Workspace
 
@@ -28,16 +30,35 @@ class Photos:
     description: Description
 
     def check_visible(self) -> None:
-        """In a worker, before any work."""
+        """Before any work: first on the driver, and then in each worker, which has to see what the driver saw.
+
+        An empty mount point is a folder too, and a node may have a workspace of its own at the same path.
+        """
+        created, photo = self._landmarks
         unseen = {
-            f"the workspace {self.workspace.root}": not (self.workspace.root / "workspace.json").is_file(),
-            f"the images in {self.description.root}": not self.description.locate("").is_folder(),
+            f"the workspace {self.workspace.root}": created is None or self._created() != created,
+            f"the images in {self.description.root}": not (
+                photo.is_file() if photo else self.description.locate("").is_folder()
+            ),
         }
         if any(unseen.values()):
             raise UserError(
                 f"The worker on {socket.gethostname()} cannot see {' or '.join(k for k in unseen if unseen[k])}. "
                 "Mount the folder at that path on every node, or keep it on S3. If it has moved, ingest it again."
             )
+
+    @cached_property
+    def _landmarks(self) -> tuple[int | None, Location | None]:
+        """When the workspace was made, and one photo that is still there. They travel with this object."""
+        found = find_dataset(self.workspace, self.dataset, [IMAGES])
+        paths = found[IMAGES]["path"] if found else []
+        photos = (self.description.locate(paths[n].as_py()) for n in range(0, len(paths), len(paths) // 20 + 1))
+        return self._created(), next((photo for photo in photos if photo.is_file()), None)
+
+    def _created(self) -> int | None:
+        marker = self.workspace.root / "workspace.json"
+        modified = marker.filesystem.get_file_info(marker.path).mtime_ns
+        return modified and modified // 10**9  # mounts differ in how finely they tell the time
 
     def read(self, row: Mapping[str, Any]) -> bytes:
         """The content that was catalogued, and never another under its identity."""

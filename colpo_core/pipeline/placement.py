@@ -1,17 +1,19 @@
 """Where workers go, and what they may use there."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from platformdirs import user_cache_path
 
+from colpo_core.errors import UserError
 from colpo_core.files import Location
 from colpo_core.networks.hardware import Precision, best_precision, local_device
 from colpo_core.networks.weights import Weights, file_hash
 from colpo_core.pipeline import cluster
 
+T = TypeVar("T")
 MOST_THREADS = 4  # of a CPU worker: threads save memory, and separate processes are quicker
 
 
@@ -51,10 +53,22 @@ def resolve_precision(asked: Precision | Literal["auto"]) -> Precision:
         return best_precision(local_device())
     if _gpus_on_demand():
         return best_precision("cuda")
-    import ray
+    kind = "GPU" if current_placement().gpus else "CPU"
+    found = set(on_each_node(lambda: best_precision("cpu" if kind == "CPU" else local_device()), kind).values())
+    return found.pop() if len(found) == 1 else "fp32"  # a node that emulates half precision would hold the job up
 
-    ask = ray.remote(num_gpus=current_placement().gpus / 100)(lambda: best_precision(assigned_device()))
-    return ray.get(ask.remote())
+
+def on_each_node(ask: Callable[[], T], having: str = "CPU") -> dict[str, T]:
+    """The answer of each node that has this resource, by address. It waits for no other job."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    cluster.connect()
+    task = ray.remote(num_cpus=0)(lambda: ask())
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get(having)]
+    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes)
+    answers = ray.get([task.options(scheduling_strategy=strategy).remote() for strategy in pinned])
+    return {node["NodeManagerAddress"]: answer for node, answer in zip(nodes, answers, strict=True)}
 
 
 def assigned_device() -> str:
@@ -102,4 +116,7 @@ class Shipped:
 
 def _gpus_on_demand() -> int:
     """A cluster that scales from zero has no GPU to show, so its launcher file says how many can come."""
-    return 0 if cluster.is_embedded() else int(os.environ.get("COLPO_MAX_GPUS", 0))
+    count = "0" if cluster.is_embedded() else os.environ.get("COLPO_MAX_GPUS") or "0"
+    if not count.isdecimal():
+        raise UserError(f'COLPO_MAX_GPUS is "{count}". Set it to the number of GPUs that the autoscaler may start.')
+    return int(count)

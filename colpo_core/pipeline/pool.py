@@ -60,7 +60,7 @@ def run_on_actors(
                     bar.update(len(outcome.rows))
                     yield outcome
     except RayTaskError as error:
-        raise error.cause if isinstance(error.cause, UserError | OSError) else error from None
+        raise cluster.worded(error) from None
     finally:
         pool.release()  # actors that hold every CPU would starve what comes next
 
@@ -93,6 +93,7 @@ class _Pool:
         self.placement = current_placement(use_gpus)
         self.handed_out = self.failed_starts = 0
         self.waiting: deque[_Batch] = deque()
+        self.shapes: dict[Any, tuple[int, int]] = {}  # every actor's CPUs and GPUs
         self.idle: list[Any] = []
         self.calls: dict[Any, tuple[Any, _Batch | None]] = {}  # no batch: the actor is starting
         self.surveyed = self.heard = time.monotonic()
@@ -116,7 +117,7 @@ class _Pool:
             try:
                 result = ray.get(call)
             except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
-                ray.kill(actor)
+                self._dismiss(actor)
                 yield from self._lost(batch, error)
             else:
                 self.idle.append(actor)
@@ -129,7 +130,7 @@ class _Pool:
             del self.calls[call]
 
     def release(self) -> None:
-        for actor in (*self.idle, *(actor for actor, _ in self.calls.values())):
+        for actor in self.shapes:
             ray.kill(actor)
 
     def _hire(self) -> None:
@@ -137,6 +138,7 @@ class _Pool:
         now = time.monotonic()
         if now - self.surveyed > 1:
             self.placement, self.surveyed = current_placement(self.use_gpus), now
+        self._dismiss_misfits()
         working = sum(1 for _, batch in self.calls.values() if batch)
         if not working and not self.idle and now - self.heard > PATIENCE:
             say(f"Waiting for a free {'GPU' if self.placement.gpus else 'CPU'} in the cluster.")
@@ -146,6 +148,20 @@ class _Pool:
         for _ in range(min(self.placement.workers, useful) - len(self.idle) - len(self.calls)):
             actor = _HOST.options(num_cpus=self.placement.cpus, num_gpus=self.placement.gpus).remote()
             self.calls[actor.start.remote(self.start, self.placement.cpus)] = actor, None
+            self.shapes[actor] = self.placement.cpus, self.placement.gpus
+
+    def _dismiss_misfits(self) -> None:
+        """When the first GPU joins or the last one leaves, actors of the old kind would block the new for ever."""
+        misfits = {actor for actor, shape in self.shapes.items() if shape != (self.placement.cpus, self.placement.gpus)}
+        misfits -= {actor for actor, batch in self.calls.values() if batch}
+        for actor in misfits:
+            self._dismiss(actor)
+        self.idle = [actor for actor in self.idle if actor not in misfits]
+        self.calls = {call: held for call, held in self.calls.items() if held[0] not in misfits}
+
+    def _dismiss(self, actor: Any) -> None:
+        ray.kill(actor)
+        del self.shapes[actor]
 
     def _next_batch(self) -> _Batch | None:
         if self.waiting:
@@ -161,7 +177,8 @@ class _Pool:
         if batch is None:
             self.failed_starts += 1
         elif not batch.suspects:
-            batch.attempts, batch.suspects = batch.attempts + 1, len(batch.rows)
+            # A first death is most often a lost node, and not worth a search through the rows.
+            batch.attempts, batch.suspects = batch.attempts + 1, len(batch.rows) if batch.attempts else 0
         elif (strikes := batch.strikes + 1) < STRIKES:
             batch.strikes = strikes
         else:

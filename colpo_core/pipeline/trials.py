@@ -4,17 +4,15 @@ import logging
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
-from uuid import uuid4
 
 from ray import tune
-from ray.exceptions import RayTaskError
 from ray.tune.schedulers import TrialScheduler
 
 from colpo_core.environment import environment
-from colpo_core.errors import UserError
 from colpo_core.files import Location
 from colpo_core.pipeline import cluster
 from colpo_core.progress import progress
+from colpo_core.store.scratch import scratch_folder
 from colpo_core.store.workspace import Workspace
 
 T = TypeVar("T")
@@ -43,10 +41,9 @@ def run_trials(
     A trial that calls `tune.report` does so at most `steps` times.
     """
     cluster.connect()
-    scratch = workspace.root / f"scratch/{uuid4().hex}"
-    trainable = tune.with_parameters(_trial, function=function, trials=trials, shared=shared, outbox=scratch)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # a failure is raised below, once
-    try:
+    with scratch_folder(workspace) as scratch:
+        trainable = tune.with_parameters(_trial, function=function, trials=trials, shared=shared, outbox=scratch)
         with environment(_TUNE_SETTINGS), progress(len(trials) * steps, "Training", unit) as bar:
             results = tune.Tuner(
                 tune.with_resources(trainable, dict(resources)),
@@ -62,12 +59,10 @@ def run_trials(
                 ),
             ).fit()
         for error in results.errors:
-            cause = error.cause if isinstance(error, RayTaskError) else error
-            raise (cause if isinstance(cause, UserError | OSError) else RuntimeError(f"A trial failed: {error}"))
+            cause = cluster.worded(error)
+            raise RuntimeError(f"A trial failed: {error}") if cause is error else cause
         files = [scratch / str(number) for number in range(len(trials))]
         return [pickle.loads(file.read()) if scheduler is None or file.is_file() else None for file in files]
-    finally:
-        scratch.delete()
 
 
 def _trial(

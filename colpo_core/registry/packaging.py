@@ -16,15 +16,12 @@ from colpo_core.models.classifier import Classifier
 from colpo_core.models.saving import save_classifier
 
 DATA = "data/classifier"  # where MLflow puts the classifier's folder
-SIGNATURE = ModelSignature(
-    Schema([ColSpec(DataType.binary, "image")]),
-    Schema(
-        [
-            ColSpec(DataType.string, "label", required=False),
-            ColSpec(Map(DataType.double), "probabilities", required=False),
-            ColSpec(DataType.string, "reason", required=False),
-        ]
-    ),
+ANSWER = Schema(
+    [
+        ColSpec(DataType.string, "label", required=False),
+        ColSpec(Map(DataType.double), "probabilities", required=False),
+        ColSpec(DataType.string, "reason", required=False),
+    ]
 )
 REQUIREMENTS = (
     "mlflow",
@@ -52,10 +49,16 @@ def package(classifier: Classifier, folder: Path, run_id: str) -> None:
             data_path=Path(scratch) / "classifier",
             code_paths=[str(code)],
             mlflow_model=Model(run_id=run_id),
-            signature=SIGNATURE,
+            signature=signature(classifier),
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
             uv_project_path=scratch,  # or MLflow adds the lock file of whatever project the user is in
         )
+
+
+def signature(classifier: Classifier) -> ModelSignature:
+    """Clinical columns are required, so that forgetting one is an error. A value may be "unknown"."""
+    clinical = [ColSpec(DataType.string, column.name) for column in classifier.clinical]
+    return ModelSignature(Schema([ColSpec(DataType.binary, "image"), *clinical]), ANSWER)
 
 
 def inference_code() -> dict[str, str]:

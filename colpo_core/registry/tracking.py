@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,8 +19,9 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from platformdirs import user_data_path
 
-from colpo_core.environment import environment
+from colpo_core.environment import environment, in_ray_job
 from colpo_core.errors import UserError
+from colpo_core.files import Location
 from colpo_core.store.workspace import Workspace
 
 # MLflow stores where artifacts are as absolute addresses, in these columns.
@@ -31,13 +33,24 @@ _ADDRESSES = {
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
 
 
+def sqlite_uri(file: Path) -> str:
+    return f"sqlite:///{quote(file.as_posix(), safe='/: ')}"
+
+
+def artifact_address(folder: Location) -> str:
+    return Path(folder.path).as_uri() if folder.is_local else folder.uri
+
+
 @dataclass(frozen=True)
 class Tracking:
     workspace: Workspace
 
     @property
     def server(self) -> str | None:
-        return os.environ.get("MLFLOW_TRACKING_URI") or None
+        address = os.environ.get("MLFLOW_TRACKING_URI") or None
+        if address and "://" not in address and re.fullmatch(r"[\w.-]+:\d+/?", address):
+            return f"http://{address}"
+        return address
 
     @property
     def database(self) -> Path:
@@ -49,21 +62,30 @@ class Tracking:
 
     @property
     def uri(self) -> str:
-        return self.server or f"sqlite:///{quote(self.database.as_posix(), safe='/: ')}"
+        return self.server or sqlite_uri(self.database)
+
+    @property
+    def exists(self) -> bool:
+        """Whether there is anything to ask. A `client` would create it."""
+        return bool(self.server) or self.database.is_file()
 
     @property
     def artifacts(self) -> str:
-        folder = self.workspace.root / "artifacts"
-        return Path(folder.path).as_uri() if folder.is_local else folder.uri
+        return artifact_address(self.workspace.root / "artifacts")
 
     @cached_property
     def client(self) -> MlflowClient:
         """A client of its own: the settings of the user's `mlflow` module are left alone."""
         if self.server:
-            client = MlflowClient(self.server, self.server)
             with self._reaching():
+                client = MlflowClient(self.server, self.server)
                 client.search_experiments(max_results=1)
             return client
+        if in_ray_job() and not self.workspace.root.is_local:
+            raise UserError(
+                "With a workspace on S3, a job's runs and models would be recorded on one node, and lost with it. "
+                "Start `colpo server`, and set MLFLOW_TRACKING_URI for the job."
+            )
         self.workspace.create()
         self.database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.database.with_suffix(".lock")):  # two first runs would both create the tables
@@ -85,10 +107,7 @@ class Tracking:
     def _follow_move(self) -> None:
         with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
             database.execute("CREATE TABLE IF NOT EXISTS colpo_artifacts (address TEXT)")
-            old, new = (
-                database.execute("SELECT max(address) FROM colpo_artifacts").fetchone()[0],
-                self.artifacts,
-            )
+            old, new = database.execute("SELECT max(address) FROM colpo_artifacts").fetchone()[0], self.artifacts
             if old == new:
                 return
             for table, columns in _ADDRESSES.items() if old else ():
