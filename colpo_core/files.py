@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 from uuid import uuid4
 
 from pyarrow import fs
@@ -14,6 +18,7 @@ from pyarrow import fs
 from colpo_core.errors import UserError
 
 S3 = "s3://"
+STAGED = re.compile(r"\.[0-9a-f]{32}\.tmp")  # the name of a file that is still being written
 
 
 class Listed(NamedTuple):
@@ -54,7 +59,7 @@ class Location:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return fs.LocalFileSystem() if self.is_local else _bucket(self.path.partition("/")[0])
+        return fs.LocalFileSystem() if self.is_local else _bucket(self.path.partition("/")[0], _aws_settings())
 
     @property
     def name(self) -> str:
@@ -63,6 +68,9 @@ class Location:
     @property
     def parent(self) -> Location:
         return Location(self.uri.rpartition("/")[0] or "/")
+
+    def is_within(self, folder: Location) -> bool:
+        return f"{self.uri}/".startswith(f"{folder.uri.rstrip('/')}/")
 
     def is_file(self) -> bool:
         return self.filesystem.get_file_info(self.path).type == fs.FileType.File
@@ -86,23 +94,33 @@ class Location:
 
     def write(self, data: bytes | memoryview) -> None:
         """Replace the file whole: after a crash it is the old one or the new one."""
-        if self.is_local:
-            self._stage(data).replace(self.path)
-        else:
+        if not self.is_local:
             self._put(data)
+            return
+        with self.writing() as file:
+            file.write(data)
+
+    @contextmanager
+    def writing(self) -> Iterator[IO[bytes]]:
+        """A stream that replaces the file when the block ends without an error."""
+        if self.is_local:
+            with self._staged() as file:
+                yield file
+                _settle(file).replace(self.path)
+            return
+        with TemporaryFile() as file:
+            yield file
+            file.seek(0)
+            with self._on_s3() as (client, bucket, key):
+                client.upload_fileobj(file, bucket, key)
 
     def create(self, data: bytes) -> bool:
         """Write the file whole unless it exists. Of several writers, exactly one gets True."""
         if not self.is_local:
             return self._put(data, IfNoneMatch="*")
-        from filelock import FileLock
-
-        staged = self._stage(data)
-        with FileLock(staged.with_name(".lock")):
-            if created := not Path(self.path).exists():
-                staged.replace(self.path)
-        staged.unlink(missing_ok=True)
-        return created
+        with self._staged() as file:
+            file.write(data)
+            return _claim(_settle(file), Path(self.path))
 
     def delete(self) -> None:
         """Delete the file, or the folder with all in it, if there is one."""
@@ -115,47 +133,96 @@ class Location:
             pass
 
     def _list(self, recursive: bool) -> list[fs.FileInfo]:
-        return self.filesystem.get_file_info(
-            fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        )
+        return self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
 
-    def _stage(self, data: bytes | memoryview) -> Path:
+    @contextmanager
+    def _staged(self) -> Iterator[IO[bytes]]:
         staged = Path(self.path).with_name(f".{uuid4().hex}.tmp")
-        staged.parent.mkdir(parents=True, exist_ok=True)
         try:
+            staged.parent.mkdir(parents=True, exist_ok=True)
             with staged.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+                yield file
         except OSError as error:
-            staged.unlink(missing_ok=True)
-            raise OSError(error.errno, error.strerror, self.path) from None
-        return staged
+            if error.errno and str(error.filename or staged) == str(staged):
+                raise OSError(error.errno, error.strerror, self.path) from None
+            raise
+        finally:
+            with suppress(OSError):
+                staged.unlink()
+        _sync_folder(staged.parent)
 
     def _put(self, data: bytes | memoryview, **condition: str) -> bool:
         # pyarrow has no conditional write, and it would finish an interrupted upload as a short file.
-        client = _s3_client()
+        with self._on_s3() as (client, bucket, key):
+            try:
+                client.put_object(Bucket=bucket, Key=key, Body=bytes(data), **condition)
+            except client.exceptions.ClientError as error:
+                if condition and error.response["ResponseMetadata"]["HTTPStatusCode"] in (409, 412):
+                    return False
+                raise
+        return True
+
+    @contextmanager
+    def _on_s3(self) -> Iterator[tuple[Any, str, str]]:
+        from botocore.exceptions import BotoCoreError, ClientError
+
         bucket, _, key = self.path.partition("/")
         try:
-            client.put_object(Bucket=bucket, Key=key, Body=bytes(data), **condition)
-        except client.exceptions.ClientError as error:
-            if error.response["ResponseMetadata"]["HTTPStatusCode"] in (409, 412):
+            yield _s3_client(_aws_settings()), bucket, key
+        except (BotoCoreError, ClientError) as error:
+            raise OSError(f"Cannot write {self}: {error}. Check the bucket's name and your AWS settings") from None
+
+
+def _settle(file: IO[bytes]) -> Path:
+    file.flush()
+    os.fsync(file.fileno())
+    file.close()
+    return Path(file.name)
+
+
+def _sync_folder(folder: Path) -> None:
+    """So that a new name outlasts a power cut. Windows and some mounts cannot do this."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _claim(staged: Path, target: Path) -> bool:
+    """On NFS the server decides about a link, whereas a look for the file may be answered from a cache."""
+    try:
+        target.hardlink_to(staged)
+    except FileExistsError:
+        return False
+    except OSError:  # exFAT and some network drives have no hard links
+        from filelock import FileLock
+
+        with FileLock(target.with_name(".lock")):
+            if target.exists():
                 return False
-            raise OSError(f"Cannot write {self}: {error}") from None
-        return True
+            staged.replace(target)
+    return True
+
+
+def _aws_settings() -> frozenset[tuple[str, str]]:
+    """Clients are kept for as long as these stay the same."""
+    return frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
 
 
 @cache
-def _bucket(name: str) -> fs.FileSystem:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if endpoint:
-        return fs.S3FileSystem(endpoint_override=endpoint, region=region or "us-east-1")
+def _bucket(name: str, settings: frozenset[tuple[str, str]]) -> fs.FileSystem:
+    """boto3 writes and pyarrow reads, so both take the server that boto3 finds in the variables or the profile."""
+    found = _s3_client(settings).meta
+    region = dict(settings).get("AWS_REGION")
+    if not found.endpoint_url.endswith(".amazonaws.com"):
+        return fs.S3FileSystem(endpoint_override=found.endpoint_url, region=region or found.region_name)
     return fs.S3FileSystem(region=region or fs.resolve_s3_region(name))
 
 
 @cache
-def _s3_client():  # type: ignore[no-untyped-def]
+def _s3_client(settings: frozenset[tuple[str, str]]) -> Any:
     import boto3
 
-    return boto3.client("s3")
+    return boto3.Session().client("s3", region_name=dict(settings).get("AWS_REGION"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -44,7 +46,27 @@ def sql(**arguments: Any) -> list[dict[str, Any]]:
 
     The tables include images, labels, rejected, duplicates, feature_sets, features and predictions.
     """
-    result = colpo_core.sql(**arguments)
-    # A row is a JSON object, in which the second of two columns with one name would hide the first.
-    names = [name + "_" * result.column_names[:n].count(name) for n, name in enumerate(result.column_names)]
-    return result.rename_columns(names).to_pylist(maps_as_pydicts="lossy")
+    with _NoPandas():
+        rows = colpo_core.sql(**arguments).to_pylist(maps_as_pydicts="lossy")
+    return [{name: _number(value) for name, value in row.items()} for row in rows]
+
+
+class _NoPandas:
+    """pyarrow imports pandas wherever it can, which takes longer than all the rest of a small query."""
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *_: Any) -> None:
+        sys.meta_path.remove(self)
+
+
+def _number(value: Any) -> Any:
+    """DuckDB's sums are decimals, which JSON would hold as text."""
+    if isinstance(value, Decimal):
+        return int(value) if value.as_tuple().exponent == 0 else float(value)
+    return value

@@ -29,6 +29,7 @@ class Description:
     targets: dict[str, dict[str, Any]] = field(default_factory=dict)  # declared "classes" and "positive"
     outlines: bool = False  # mask files are drawn outlines, not filled regions
     synthetic: bool = False
+    lost: list[str] = field(default_factory=list)  # tables that a repair dropped, until the next ingest
 
     def locate(self, path: str) -> Location:
         absolute = path.startswith("/") or "://" in path
@@ -58,12 +59,17 @@ def descriptions(workspace: Workspace) -> dict[str, Description]:
 
 
 def find_dataset(workspace: Workspace, name: str, tables: Sequence[Table] = DATASET_TABLES) -> Dataset | None:
-    ledger = _ledger(workspace, name)
+    ledger = dataset_ledger(workspace, name)
     return ledger.consistently(lambda snapshot: _read(ledger, snapshot, tables))
 
 
 def read_dataset(workspace: Workspace, name: str, tables: Sequence[Table] = DATASET_TABLES) -> Dataset:
     if dataset := find_dataset(workspace, name, tables):
+        if lost := [table.name for table in tables if table.name in dataset.description.lost]:
+            raise UserError(
+                f'The dataset "{name}" lost its {" and ".join(lost)} to a damaged file. Run the `colpo ingest` of '
+                f"{dataset.description.root} again; its options are remembered and its vectors are kept."
+            )
         return dataset
     known = ", ".join(descriptions(workspace)) or "none"
     raise UserError(
@@ -77,7 +83,7 @@ def revise_dataset(workspace: Workspace, name: str, change: Callable[[Dataset | 
 
     If another job commits first, `change` is called again on that job's version.
     """
-    ledger = _ledger(workspace, name)
+    ledger = dataset_ledger(workspace, name)
 
     def restated(base: Snapshot) -> tuple[list[Shard], dict[str, Any] | None]:
         dataset = change(_read(ledger, base, DATASET_TABLES))
@@ -89,7 +95,7 @@ def revise_dataset(workspace: Workspace, name: str, change: Callable[[Dataset | 
     ledger.revise(restated)
 
 
-def _ledger(workspace: Workspace, name: str) -> Ledger:
+def dataset_ledger(workspace: Workspace, name: str) -> Ledger:
     return Ledger(workspace, "dataset", check_name(name))
 
 

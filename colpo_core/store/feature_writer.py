@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from colpo_core.store.features import joined, read_keys
+from colpo_core.store.forgotten import read_forgotten
 from colpo_core.store.ledger import Ledger, Part, Snapshot
 from colpo_core.store.shards import Shard
 
@@ -23,13 +24,18 @@ class FeatureWriter:
         self.ledger, self.snapshot = ledger, planned
         self.checked = {shard.id for shard in planned.shards}
         self.stored: set[str] = set()
+        self.forgotten: frozenset[str] = frozenset()
+        self.forgotten_at: int | None = None  # the fence
 
     def is_new(self, keys: pa.Table, writer: str) -> np.ndarray:
-        """Which of these nobody has committed since the job was planned."""
+        """Which of these nobody has committed since the job was planned, and belong to no deleted patient."""
         self.snapshot = self.ledger.consistently(
             lambda now: self._check(now, writer), self.ledger.catch_up(self.snapshot)
         )
-        return np.array([key not in self.stored for key in joined(keys).to_pylist()], bool)
+        if self.forgotten_at != self.snapshot.fence:  # a deletion lists her images first, and then sets a fence
+            self.forgotten, self.forgotten_at = read_forgotten(self.ledger.workspace).images, self.snapshot.fence
+        pairs = zip(joined(keys).to_pylist(), keys["image_id"].to_pylist(), strict=True)
+        return np.array([key not in self.stored and image_id not in self.forgotten for key, image_id in pairs], bool)
 
     def commit(self, parts: Sequence[Part], writer: str) -> None:
         shard: Shard | None = None
@@ -53,6 +59,5 @@ class FeatureWriter:
         return now
 
     def _discard(self, shard: Shard | None) -> None:
-        if shard and shard not in self.snapshot.shards:  # S3 can report a conflict for a write that it took
-            for file in shard.files:
-                (self.ledger.root / file.path).delete()
+        if shard:
+            self.ledger.remove(file.path for file in shard.files)

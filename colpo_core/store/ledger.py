@@ -9,21 +9,24 @@ deletes every file that it does not name, so whoever was still writing has to wr
 
 from __future__ import annotations
 
-import json
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 import pyarrow as pa
 
 from colpo_core.files import Location
-from colpo_core.store.shards import File, Shard, encode, name_damage, read_files
+from colpo_core.store.manifests import Manifest, Manifests
+from colpo_core.store.shards import File, Shard, encode, name_damage, read_files, readers
 from colpo_core.store.tables import TABLES, Table
 from colpo_core.store.workspace import Workspace
 
 T = TypeVar("T")
+
+MOST_MANIFESTS = 64  # that a finished job leaves for every reader to go through
 
 
 class Part(NamedTuple):
@@ -44,49 +47,47 @@ class Snapshot:
     def files(self, table: Table | None = None) -> list[File]:
         return [f for shard in self.shards for f in shard.files if table is None or f.table == table.name]
 
-    def after(self, manifest: dict[str, Any], version: int) -> Snapshot:
-        shards = tuple(Shard.from_json(shard) for shard in manifest["shards"])
-        if "about" in manifest:
-            return Snapshot(version, version, shards, manifest["about"])
-        return Snapshot(version, self.fence, self.shards + shards, self.about)
+    def after(self, manifests: Iterable[Manifest]) -> Snapshot:
+        version, fence, shards, about = self.version, self.fence, list(self.shards), self.about
+        for manifest in manifests:
+            version += 1
+            if manifest.restates:
+                fence, shards, about = version, [], manifest.about
+            shards += manifest.shards
+        return Snapshot(version, fence, tuple(shards), about)
 
 
 @dataclass(frozen=True)
 class Ledger:
     workspace: Workspace
-    key: str  # "dataset", "feature_set" or "run_id"
+    key: str  # such as "dataset", "feature_set" or "run_id"
     value: str
 
     @classmethod
-    def all(cls, workspace: Workspace, key: str) -> list[Ledger]:
-        named = (name.partition("=") for name in (workspace.root / "commits").names())
-        return [cls(workspace, key, value) for kind, _, value in named if kind == key]
+    def all(cls, workspace: Workspace, key: str | None = None, folder: str = "commits") -> list[Ledger]:
+        named = (name.partition("=") for name in (workspace.root / folder).names() if not name.startswith("."))
+        return [cls(workspace, kind, value) for kind, _, value in named if value and key in (None, kind)]
 
     @property
     def root(self) -> Location:
         return self.workspace.root
 
+    @property
+    def manifests(self) -> Manifests:
+        return Manifests(self.root / f"commits/{self.key}={self.value}")
+
     def snapshot(self) -> Snapshot:
         """What is committed now."""
-        numbers = [int(n.removesuffix(".json")) for n in self._folder.names() if n[0].isdigit()]
-        manifests = []
-        for version in range(max(numbers, default=0), 0, -1):
-            manifests.append((json.loads(self._manifest(version).read()), version))
-            if "about" in manifests[-1][0]:
-                break
-        snapshot = Snapshot()
-        for manifest, version in reversed(manifests):
-            snapshot = snapshot.after(manifest, version)
-        return snapshot
+        newest = self.manifests.newest()
+        current = self.manifests.current(newest)
+        return Snapshot(newest - len(current)).after(current)
 
     def catch_up(self, snapshot: Snapshot) -> Snapshot:
         """What is committed now, reading only the manifests that `snapshot` has not seen."""
-        while True:
-            try:
-                manifest = json.loads(self._manifest(snapshot.version + 1).read())
-            except FileNotFoundError:
-                return snapshot
-            snapshot = snapshot.after(manifest, snapshot.version + 1)
+        newer: list[Manifest] = []
+        while manifest := self.manifests.find(snapshot.version + len(newer) + 1):
+            newer.append(manifest)
+        return snapshot.after(newer)
 
     def consistently(self, read: Callable[[Snapshot], T], snapshot: Snapshot | None = None) -> T:
         """Read one snapshot's files, starting again if another job's commit deletes them meanwhile."""
@@ -94,7 +95,7 @@ class Ledger:
         while True:
             try:
                 return read(snapshot)
-            except (OSError, pa.ArrowException):
+            except (OSError, pa.ArrowException, UnicodeDecodeError):
                 newer = self.catch_up(snapshot)
                 if newer.fence == snapshot.fence:
                     name_damage(self.root, snapshot.files())
@@ -107,18 +108,28 @@ class Ledger:
 
     def write(self, parts: Iterable[Part], writer: str = "") -> Shard:
         """Store files that nobody sees until a manifest names them."""
-        shard, files = uuid4().hex, []
-        for table, rows, block in parts:
-            below = "" if block is None else f"block={block}/"
-            path = f"{self._partition(table)}/{below}{shard}.parquet"
-            data = encode(rows.select(table.stored.names).cast(table.stored))
-            (self.root / path).write(data)
-            files.append(File(table.name, path, len(rows), len(data), zlib.crc32(data), block))
+        shard = uuid4().hex
+        files: list[File] = []
+        try:
+            for table, rows, block in parts:
+                below = "" if block is None else f"block={block}/"
+                path = f"{self._partition(table)}/{below}{shard}.parquet"
+                data = encode(rows.select(table.stored.names).cast(table.stored))
+                (self.root / path).write(data)
+                files.append(File(table.name, path, len(rows), len(data), zlib.crc32(data), block))
+        except OSError:  # on a full disk, the next attempt needs this room
+            self.remove(file.path for file in files)
+            raise
         return Shard(shard, tuple(files), writer)
+
+    def remove(self, paths: Iterable[str]) -> None:
+        """Delete files that no manifest names any longer, or ever will."""
+        with ThreadPoolExecutor(readers(self.root)) as threads:
+            list(threads.map(lambda path: (self.root / path).delete(), paths))
 
     def add(self, base: Snapshot, shard: Shard) -> bool:
         """Commit one more shard, unless someone has committed since `base`."""
-        return self._commit(base, {"shards": [asdict(shard)]})
+        return self.manifests.create(base.version + 1, Manifest((shard,)))
 
     def restate(self, base: Snapshot, shards: Sequence[Shard], about: dict[str, Any] | None) -> bool:
         """Commit `shards` in place of those of `base`, unless someone else has restated since.
@@ -129,9 +140,8 @@ class Ledger:
         while (now := self.catch_up(base)).fence == base.fence:
             kept = (*shards, *now.shards[len(base.shards) :])
             strays = self.strays(Snapshot(shards=kept))  # listed first: later files belong to later commits
-            if self._commit(now, {"about": about, "shards": [asdict(shard) for shard in kept]}):
-                for path in strays:
-                    (self.root / path).delete()
+            if self.manifests.create(now.version + 1, Manifest(kept, True, about)):
+                self.remove(strays)
                 return True
         return False
 
@@ -140,25 +150,24 @@ class Ledger:
         while not self.consistently(lambda base: self.restate(base, *change(base))):
             pass
 
-    def sweep(self) -> None:
-        """Delete what killed jobs left behind, so that plain Parquet readers see no row twice."""
-        if self.strays(self.snapshot()):
-            self.revise(lambda base: (base.shards, base.about))
+    def fence(self) -> None:
+        """Restate what is there, so that every writer in flight looks again before it commits."""
+        self.revise(lambda base: (base.shards, base.about))
+
+    def sweep(self) -> int:
+        """Delete what killed jobs left behind, so that plain Parquet readers see no row twice. Returns how many."""
+        now = self.snapshot()
+        strays = self.strays(now)
+        if strays or now.version - now.fence > MOST_MANIFESTS:
+            self.fence()
+        return len(strays)
 
     def strays(self, snapshot: Snapshot) -> set[str]:
         folders = [self._partition(table) for table in TABLES.values() if table.partitions[0] == self.key]
-        present = {f"{folder}/{file.path}" for folder in folders for file in (self.root / folder).files()}
-        return present - {file.path for file in snapshot.files()}
-
-    @property
-    def _folder(self) -> Location:
-        return self.root / f"commits/{self.key}={self.value}"
-
-    def _manifest(self, version: int) -> Location:
-        return self._folder / f"{version:08}.json"
+        present = (f"{folder}/{file.path}" for folder in folders for file in (self.root / folder).files())
+        # On macOS and Windows, the datasets "a" and "A" are one folder.
+        named = {file.path.casefold() for file in snapshot.files()}
+        return {path for path in present if path.casefold() not in named}
 
     def _partition(self, table: Table) -> str:
         return f"tables/{table.name}/{self.key}={self.value}"
-
-    def _commit(self, base: Snapshot, manifest: dict[str, Any]) -> bool:
-        return self._manifest(base.version + 1).create(json.dumps(manifest).encode())

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from colpo_core.errors import UserError
 from colpo_core.files import Location
+from colpo_core.store.erasure import erase_forgotten
 from colpo_core.store.ledger import Ledger, Part
 from colpo_core.store.tables import Table
 from colpo_core.store.workspace import Workspace
@@ -27,6 +28,7 @@ class RunRecord:
     feature_sets: list[str]
     left_out: dict[str, int]  # images, by reason
     model: str  # the registered version's URI
+    trained: bool = True  # False for an evaluation of a frozen model
 
 
 def run_ledger(workspace: Workspace, run_id: str) -> Ledger:
@@ -48,6 +50,7 @@ def fold_file(workspace: Workspace, run_id: str, repeat: int, fold: int) -> Loca
 def write_run(workspace: Workspace, run_id: str, record: RunRecord, rows: Mapping[Table, pa.Table]) -> None:
     ledger = run_ledger(workspace, run_id)
     ledger.revise(lambda _: ([ledger.write(Part(*item) for item in rows.items())], asdict(record)))
+    erase_forgotten(ledger)
 
 
 def read_run(workspace: Workspace, run_id: str, table: Table) -> tuple[RunRecord, pa.Table]:

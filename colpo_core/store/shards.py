@@ -18,6 +18,16 @@ from colpo_core.store.tables import VECTOR
 ROWS_PER_VECTOR_GROUP = 2048  # a scan holds a few row groups at a time
 
 
+class Damaged(UserError):
+    @classmethod
+    def naming(cls, files: Sequence[Location]) -> Damaged:
+        listing = "".join(f"\n  {file}" for file in files[:10])
+        return cls(
+            f"Damaged or missing in the workspace:{listing}\n"
+            "Run `colpo repair` to drop what is damaged; the next ingest or extract computes it again."
+        )
+
+
 @dataclass(frozen=True)
 class File:
     table: str
@@ -40,7 +50,7 @@ class Shard:
 
 
 def encode(rows: pa.Table) -> memoryview:
-    """Rows as Parquet. Vectors are left plain: they hardly compress, and load three times as fast."""
+    """Rows as Parquet. Vectors are left plain: they hardly compress, and load faster so."""
     plain = [field.name for field in rows.schema if field.type == VECTOR]
     others = [name for name in rows.column_names if name not in plain]
     sink = pa.BufferOutputStream()
@@ -67,8 +77,13 @@ def read_file(root: Location, file: File, columns: Sequence[str] | None = None) 
 
 
 def read_files(root: Location, files: Iterable[File], columns: Sequence[str] | None = None) -> list[pa.Table]:
-    with ThreadPoolExecutor() as threads:
+    with ThreadPoolExecutor(readers(root)) as threads:
         return list(threads.map(lambda file: read_file(root, file, columns), files))
+
+
+def readers(root: Location) -> int:
+    """How many threads keep a disk or a bucket busy."""
+    return min(pa.cpu_count(), 16) if root.is_local else 16
 
 
 def damaged(root: Location, files: Sequence[File]) -> list[File]:
@@ -87,8 +102,4 @@ def damaged(root: Location, files: Sequence[File]) -> list[File]:
 def name_damage(root: Location, files: Sequence[File]) -> None:
     """After a failed read, blame a damaged file if there is one."""
     if bad := damaged(root, files):
-        listing = "".join(f"\n  {root / file.path}" for file in bad[:10])
-        raise UserError(
-            f"Damaged or missing in the workspace:{listing}\n"
-            "Run `colpo repair` to drop what is damaged; the next ingest or extract computes it again."
-        )
+        raise Damaged.naming([root / file.path for file in bad])

@@ -1,5 +1,6 @@
 """Read-only SQL. DuckDB sees committed files only as Arrow datasets, and cannot touch a file itself."""
 
+import errno
 import re
 from collections.abc import Callable, Mapping
 from tempfile import TemporaryDirectory
@@ -17,6 +18,7 @@ from colpo_core.store.tables import TABLES, Table
 from colpo_core.store.workspace import Workspace
 
 T = TypeVar("T")
+Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
 VIEWS = {
     "duplicates": """
@@ -32,16 +34,29 @@ VIEWS = {
         WHERE (a.dataset, a.path) <> (b.dataset, b.path)
     """
 }
-_READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+# MULTI is a PIVOT, which first creates a type for its columns. That lives in memory, for this query alone.
+_READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 _SEALED = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    "allow_persistent_secrets": False,
 }
+_NOT_ABOUT_FILES = re.compile(r"\b(Conversion|Out of Range|Permission|Out of Memory) Error")
 
 
 def query(workspace: Workspace, sql: str, extra: Mapping[str, pa.Table] | None = None) -> pa.Table:
     return stream(workspace, sql, pa.RecordBatchReader.read_all, extra)
+
+
+def distinct_names(rows: Rows) -> Rows:
+    """In JSON, Parquet and pandas, the second of two columns with one name would hide the first."""
+    names: list[str] = []
+    for name in rows.schema.names:
+        while name in names:
+            name += "_"
+        names.append(name)
+    return rows.rename_columns(names)
 
 
 def stream(
@@ -61,9 +76,13 @@ def stream(
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise UserError(f"{error}\nThe tables are: {', '.join(sorted([*TABLES, *VIEWS]))}.") from None
         except (duckdb.Error, OSError, pa.ArrowException) as error:
-            if all(ledger.catch_up(seen).fence == seen.fence for ledger, seen in snapshots.items()):
+            if any(ledger.catch_up(seen).fence != seen.fence for ledger, seen in snapshots.items()):
+                continue
+            if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT):
+                raise  # such as a full disk under `consume`
+            if not _NOT_ABOUT_FILES.search(str(error)):
                 name_damage(workspace.root, [f for seen in snapshots.values() for t in tables for f in seen.files(t)])
-                raise UserError(f"The query failed. {error}") from None
+            raise UserError(f"The query failed. {error}") from None
 
 
 def _named_in(sql: str) -> tuple[list[str], list[Table]]:
@@ -107,9 +126,10 @@ def _execute(
             "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
         )
         kinds = [statement.type for statement in database.extract_statements(sql)]
-        # PIVOT is parsed as a CREATE and a SELECT. What is created lives in memory, for this query alone.
-        if not kinds or kinds[-1] not in _READING or set(kinds[:-1]) - {duckdb.StatementType.CREATE}:
+        if len(kinds) != 1 or kinds[0] not in _READING or (result := database.sql(sql)) is None:
             raise UserError(
                 "colpo's SQL only reads. Give one SELECT; to write its result to a file, use `colpo export`."
             )
-        return consume(database.sql(sql).to_arrow_reader(2048))
+        batches = result.to_arrow_reader(2048)
+        schema = distinct_names(pa.Table.from_batches([], batches.schema)).schema
+        return consume(pa.RecordBatchReader.from_batches(schema, map(distinct_names, batches)))
