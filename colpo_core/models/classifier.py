@@ -52,7 +52,7 @@ class Classifier(ABC):
 
     @abstractmethod
     def last_maps(self, pixels: np.ndarray) -> tuple[list[Tensor], Callable[[list[Tensor]], Tensor]]:
-        """Each network's last feature map in fp32, and the differentiable rest of the way to the logits."""
+        """The feature maps that the head averages, in fp32, and the differentiable rest of the way to the logits."""
 
     @abstractmethod
     def describe(self, folder: Path) -> dict[str, Any]:

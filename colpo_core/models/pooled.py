@@ -14,7 +14,7 @@ import numpy as np
 from colpo_core.evaluation.linear import Linear
 from colpo_core.models.classifier import Classifier
 from colpo_core.networks.descriptors import Descriptor, Pooling, selected, selection
-from colpo_core.networks.hardware import Precision
+from colpo_core.networks.hardware import Precision, best_precision
 from colpo_core.networks.weights import Weights
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class PooledClassifier(Classifier):
         import torch
 
         terms = self.terms(pixels)
-        last = list({term.backbone: n for n, term in enumerate(terms) if term.pooling == "gap"}.values())
+        last = [n for n, term in enumerate(terms) if term.pooling == "gap"]
 
         def logits(maps: list[Tensor]) -> Tensor:
             given = dict(zip(last, maps, strict=True))
@@ -106,4 +106,5 @@ def _backbones(weights: tuple[Weights, ...], size: int, device: str, precision: 
     """The models of a run's folds differ only in their heads, and share these."""
     from colpo_core.networks.backbone import Backbone
 
-    return tuple(Backbone(one, size, precision, device) for one in weights)
+    others = best_precision(device) if precision == "int8" else precision
+    return tuple(Backbone(one, size, "int8" if one.ranges else others, device) for one in weights)

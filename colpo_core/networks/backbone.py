@@ -1,16 +1,19 @@
 """A frozen network: pixels in, every block's map and poolings out."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from colpo_core.errors import UserError
+from colpo_core.networks.convolutions import floating
 from colpo_core.networks.descriptors import Pooled
 from colpo_core.networks.hardware import DTYPES, Precision
-from colpo_core.networks.resnet import RESNETS, ResNet
-from colpo_core.networks.weights import Weights
+from colpo_core.networks.quantised import Quantised, QuantisedResNet
+from colpo_core.networks.resnet import ResNet
+from colpo_core.networks.weights import RESNETS, Weights
 
 Block = tuple[Tensor, Tensor | None]  # a map as [images, channels, height, width], and the class token
 GPU_BATCH = 256
@@ -24,30 +27,27 @@ class Backbone:
         self.batch = min(CPU_BATCH * torch.get_num_threads(), 32) if device == "cpu" else GPU_BATCH
         std = torch.tensor(weights.std, device=device)
         self.scale, self.shift = 1 / (255 * std), -torch.tensor(weights.mean, device=device) / std
-        self.network: Callable[[Tensor], list[Block]]
-        if weights.architecture in RESNETS:
-            self.network = ResNet(weights, device, self.dtype)
+        self.network: Callable[[Tensor], list[Any]]
+        if precision == "int8":
+            self.network = QuantisedResNet(weights, device)
+        elif weights.architecture in RESNETS:
+            self.network = ResNet(weights, floating(device, self.dtype))
         else:
             from colpo_core.networks.timm_models import TimmStages
 
             stages = TimmStages(weights, size).requires_grad_(False)
             self.network = stages.to(device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    @torch.no_grad()
     def blocks(self, pixels: np.ndarray) -> list[Block]:
         """One forward pass over RGB bytes of shape [images, height, width, 3]."""
-        images = torch.tensor(pixels)
-        if self.device != "cpu":
-            images = images.pin_memory().to(self.device, non_blocking=True)
-        images = torch.addcmul(self.shift, images, self.scale).to(self.dtype)
-        return self.network(images.permute(0, 3, 1, 2))
+        return [(x.real() if isinstance(x, Quantised) else x, token) for x, token in self._forward(pixels)]
 
     def pool(self, pixels: np.ndarray) -> list[Pooled]:
         """The mean, the maximum and the class token of each block, for any number of images."""
         batches, done = [], 0
         while done < len(pixels):
             try:
-                batches.append([pool_block(block) for block in self.blocks(pixels[done : done + self.batch])])
+                batches.append([_pool(*block) for block in self._forward(pixels[done : done + self.batch])])
                 done += self.batch
             except torch.OutOfMemoryError:
                 if self.batch == 1:
@@ -58,15 +58,23 @@ class Backbone:
             raise UserError(f"{self.name} overflows in {self.precision}. Use --precision bf16 or fp32.")
         return pooled
 
+    @torch.no_grad()
+    def _forward(self, pixels: np.ndarray) -> list[Any]:
+        images = torch.tensor(np.ascontiguousarray(pixels))
+        if self.device != "cpu":
+            images = images.pin_memory().to(self.device, non_blocking=True)
+        # Whole rows at a time: broadcasting over three channels is not vectorised.
+        rows, width = images.flatten(2), images.shape[2]
+        images = (
+            torch.addcmul(self.shift.repeat(width), rows, self.scale.repeat(width)).to(self.dtype).view(images.shape)
+        )
+        return self.network(images.permute(0, 3, 1, 2))
 
-def pool_block(block: Block) -> Pooled:
-    x, token = block
-    mean, most = x.mean((2, 3), dtype=torch.float32), x.amax((2, 3)).float()
-    return Pooled(
-        mean.numpy(force=True),
-        most.numpy(force=True),
-        None if token is None else token.float().numpy(force=True),
-    )
+
+def _pool(x: Tensor | Quantised, token: Tensor | None) -> Pooled:
+    values, scale = (x.values, x.scale) if isinstance(x, Quantised) else (x, 1.0)  # after a ReLU, zero is at 0
+    mean, most = values.mean((2, 3), dtype=torch.float32) * scale, values.amax((2, 3)).float() * scale
+    return Pooled(*(None if part is None else part.float().numpy(force=True) for part in (mean, most, token)))  # type: ignore[arg-type]
 
 
 def join(batches: list[list[Pooled]]) -> list[Pooled]:

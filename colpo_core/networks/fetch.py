@@ -15,14 +15,21 @@ from colpo_core.progress import say
 
 TORCHVISION = "torchvision/"
 SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+HUB_FILE = "model.safetensors"
 CHECKSUMS = "SHA256SUMS"
 
 
-def fetch_weights(backbone: str) -> Weights:
+def fetch_weights(backbone: str, download: bool = True) -> Weights:
     """Weights for `NAME`, or for `NAME=FILE`. A name is timm's, or `torchvision/NAME`."""
     name, _, given = (part.strip() for part in backbone.partition("="))
     card = _card(name)
-    file = Path(given).expanduser().resolve() if given else _in_folder(card["name"]) or _download(card)
+    file = Path(given).expanduser().resolve() if given else _in_folder(card["name"]) or _cached(card)
+    if file is None and not download:
+        raise UserError(
+            f"The weights of {name} are not on this machine. The first job downloads them; with no internet, "
+            "run `colpo weights` on another machine and set COLPO_WEIGHTS."
+        )
+    file = file or _download(card)
     if not file.is_file():
         raise UserError(f"There is no weights file {file}. Check the path after {name}=.")
     sha256 = file_hash(file)
@@ -97,36 +104,39 @@ def _torchvision_card(name: str) -> dict[str, Any]:
     }
 
 
+def _cached(card: dict[str, Any]) -> Path | None:
+    """hf_hub_download would ask the server for news even when the file is cached."""
+    if "url" in card:
+        return file if (file := _torch_cache(card["url"])).is_file() else None
+    from huggingface_hub import try_to_load_from_cache
+
+    found = card["hub"] and try_to_load_from_cache(card["hub"], HUB_FILE)
+    return Path(found) if isinstance(found, str) and found else None
+
+
 def _download(card: dict[str, Any]) -> Path:
+    name, where = card["name"], card.get("url") or f"https://huggingface.co/{card['hub'] or 'timm'}"
+    say(f"Downloading {name} from {where}")
     try:
-        return _from_url(card["url"]) if "url" in card else _from_hub(card["hub"])
+        if "url" not in card:
+            from huggingface_hub import hf_hub_download
+
+            return Path(hf_hub_download(card["hub"], HUB_FILE))
+        from torch import hub
+
+        file = _torch_cache(where)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        hub.download_url_to_file(where, str(file), hash_prefix=file.stem.rpartition("-")[2])
+        return file
     except Exception as error:
-        name = card["name"]
-        where = card.get("url") or f"https://huggingface.co/{card['hub'] or 'timm'}"
         raise UserError(
-            f"The weights of {name} could not be downloaded ({type(error).__name__}). "
-            f"Get the file from {where} on a machine that can reach it. Then write {name}=FILE where you "
-            f"name the network, or save it as {file_stem(name)}.safetensors (or .pth) in a folder "
-            "and set COLPO_WEIGHTS to that folder."
+            f"The weights of {name} could not be downloaded ({type(error).__name__}). Get the file on a machine that "
+            f"can reach {where}, by hand or with `colpo weights`. Then write {name}=FILE where you name the network, "
+            f"or keep it as {file_stem(name)}.safetensors (or .pth) in a folder and set COLPO_WEIGHTS to that folder."
         ) from error
 
 
-def _from_hub(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    # hf_hub_download would ask the server for news even when the file is cached.
-    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
-        return Path(cached)
-    say(f"Downloading {repository} from huggingface.co")
-    return Path(hf_hub_download(repository, "model.safetensors"))
-
-
-def _from_url(url: str) -> Path:
+def _torch_cache(url: str) -> Path:
     from torch import hub
 
-    file = Path(hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
-    if not file.is_file():
-        say(f"Downloading {url}")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        hub.download_url_to_file(url, str(file), hash_prefix=file.stem.rpartition("-")[2])
-    return file
+    return Path(hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]

@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-Precision = Literal["fp32", "bf16", "fp16"]
-DTYPES: dict[str, str] = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}  # attributes of torch
-
+Precision = Literal["fp32", "bf16", "fp16", "int8"]
+# What a network's input is, as attributes of torch.
+DTYPES: dict[str, str] = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "int8": "float32"}
 HALF_PRECISIONS = ("bf16", "fp16")
 _ISAS_WITH_BF16 = ("BF16", "FP16", "AMX", "AVX10", "ALL", "DEFAULT")
 
@@ -16,13 +16,15 @@ def best_precision(device: str) -> Precision:
     if device.startswith("cuda"):
         return "fp16"
     # Without these instructions torch emulates bf16, several times slower than fp32.
-    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
-    native = _cpu_flags() & {"avx512_bf16", "amx_bf16"} and any(isa in limit for isa in _ISAS_WITH_BF16)
-    return "bf16" if native else "fp32"
+    return "bf16" if _can_use({"avx512_bf16", "amx_bf16"}, _ISAS_WITH_BF16) else "fp32"
+
+
+def has_vnni() -> bool:
+    return _can_use({"avx512_vnni", "avx_vnni"}, ("VNNI", *_ISAS_WITH_BF16))
 
 
 def runnable_precision(trained_in: Precision, device: str) -> Precision:
-    """The precision that a model was trained in if it is quick on this device, or else fp32."""
+    """The precision that a model was trained in, or fp32 in place of a half precision that is slow here."""
     return "fp32" if trained_in in HALF_PRECISIONS and trained_in != best_precision(device) else trained_in
 
 
@@ -33,6 +35,11 @@ def local_device() -> str:
     import torch
 
     return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _can_use(flags: set[str], isas: tuple[str, ...]) -> bool:
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    return bool(_cpu_flags() & flags) and any(isa in limit for isa in isas)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Ways to train faster that leave the arithmetic as it is."""
+"""Ways to run faster that leave the arithmetic as it is."""
 
 import ctypes
 import os
@@ -20,10 +20,16 @@ def prepare_process(device: torch.device) -> None:
     """Settings for a process that is about to take many steps of one shape. They stay in force."""
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
-    elif platform.libc_ver()[0] == "glibc":
-        # By default every large tensor is new memory from the kernel, whose page faults take longer than
-        # the convolutions. This keeps freed memory for the next step. It helps the main thread only, unless
-        # the process was started with MALLOC_ARENA_MAX=1.
+    else:
+        keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """By default every large tensor is new memory from the kernel, whose page faults can outlast the convolutions.
+
+    This helps the main thread only, unless the process was started with MALLOC_ARENA_MAX=1.
+    """
+    if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)

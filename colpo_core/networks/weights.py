@@ -12,6 +12,15 @@ from colpo_core.errors import UserError
 if TYPE_CHECKING:
     from torch import Tensor
 
+# The networks that resnet.py builds: convolutions in a residual unit, and units in each stage.
+RESNETS = {
+    "resnet18": (2, (2, 2, 2, 2)),
+    "resnet34": (2, (3, 4, 6, 3)),
+    "resnet50": (3, (3, 4, 6, 3)),
+    "resnet101": (3, (3, 4, 23, 3)),
+    "resnet152": (3, (3, 8, 36, 3)),
+}
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -21,11 +30,13 @@ class Weights:
     std: tuple[float, ...]
     sha256: str
     file: Path
+    ranges: tuple[tuple[float, float], ...] = ()  # of each layer's output, which make it a quantised network
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], file: Path) -> Weights:
         mean, std = tuple(saved["mean"]), tuple(saved["std"])
-        return cls(saved["name"], saved["architecture"], mean, std, saved["sha256"], file)
+        ranges = tuple((low, high) for low, high in saved["ranges"])
+        return cls(saved["name"], saved["architecture"], mean, std, saved["sha256"], file, ranges)
 
     def state(self) -> dict[str, Tensor]:
         """The tensors by name. No code in the file is run."""

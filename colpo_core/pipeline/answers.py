@@ -17,7 +17,7 @@ from colpo_core.models.classifier import Answer, Classifier
 from colpo_core.models.clinical import Values, encode_or_reason
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.networks.hardware import HALF_PRECISIONS
-from colpo_core.pipeline.extract import fill
+from colpo_core.pipeline.extract import fill, sets_of
 from colpo_core.pipeline.photos import CRASHES, Photos
 from colpo_core.pipeline.placement import limit_threads, resolve_precision
 from colpo_core.pipeline.pooled_learner import read_inputs
@@ -47,9 +47,7 @@ def answers_for(
 
 def _feature_sets(classifier: PooledClassifier, photos: Photos, images: pa.Table) -> list[FeatureSet]:
     """The model's own, unless they lack vectors and the workers lack its half precision."""
-    own = [
-        FeatureSet(one, classifier.preprocessing, Augmentation(), classifier.precision) for one in classifier.weights
-    ]
+    own = sets_of(classifier.weights, classifier.preprocessing, Augmentation(), classifier.precision)
     lacking = (len(missing(feature_ledger(photos.workspace, one.id), keys_of(images["image_id"]))[0]) for one in own)
     if classifier.precision in HALF_PRECISIONS and any(lacking) and resolve_precision("auto") != classifier.precision:
         return [replace(one, precision="fp32") for one in own]

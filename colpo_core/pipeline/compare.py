@@ -29,6 +29,7 @@ from colpo_core.recipes.schema import Recipe
 from colpo_core.registry.runs import flat, start_run
 from colpo_core.registry.versions import default_model_name
 from colpo_core.report.comparison import write_comparison
+from colpo_core.report.redact import name_without_paths
 from colpo_core.store.runs import run_folder
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
@@ -69,7 +70,7 @@ def compare(
     images = pa.concat_tables(learner.files for learner in learners).group_by(["path", "image_id"]).aggregate([])
     extracted = extract_for([(learner, one.splits) for learner, one in zip(learners, experiments, strict=True)], images)
 
-    names = [default_model_name(model_name_for(cohort, None), recipe.name) for recipe in chosen]
+    names = [default_model_name(model_name_for(cohort, None), name_without_paths(recipe.name)) for recipe in chosen]
     done = [
         validate_and_register(one, learner, extracted, tracking, name, anonymous)
         for one, learner, name in zip(experiments, learners, names, strict=True)

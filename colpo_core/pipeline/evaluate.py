@@ -67,7 +67,7 @@ def evaluate(
         seen = seen_by(opened, found.folder, str(Model.load(found.folder).run_id), catalog, images)
         if seen.all():
             raise UserError(
-                f"The model has seen all {count_patients(images)} patients of {dataset}. Evaluate it on another dataset, "
+                f"The model has seen all {count_patients(images)} patients of {dataset}. Evaluate it on others, "
                 "or keep patients aside with `colpo reserve` and train again."
             )
         question = Question(target or known.name, where, classes, None, patient_label)

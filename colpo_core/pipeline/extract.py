@@ -13,18 +13,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from colpo_core.errors import UserError
+from colpo_core.imaging.augment import Augmentation
+from colpo_core.imaging.preprocess import Preprocessing
 from colpo_core.networks.fetch import TORCHVISION, fetch_weights
 from colpo_core.networks.hardware import Precision
+from colpo_core.networks.weights import RESNETS, Weights
 from colpo_core.pipeline import cluster
 from colpo_core.pipeline.photos import CRASHES, Photos, distinct
 from colpo_core.pipeline.placement import Placement, Shipped, resolve_precision
+from colpo_core.pipeline.quantise import quantised
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.recipes.schema import PooledRecipe
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.features import KEY, FeatureSet, declare, feature_ledger, keys_of, missing
 from colpo_core.store.ledger import Snapshot
 from colpo_core.store.tables import IMAGES
-from colpo_core.store.workspace import WorkspaceLike, open_workspace
+from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
 
 # The fewest and the most vectors in a shard. A killed job loses one shard for each worker: seconds of work.
 CPU_SHARD, GPU_SHARD = (8, 128), (512, 4096)
@@ -65,7 +69,7 @@ def extract(
         raise UserError(f"The recipe {chosen.name} trains on pixels, so it has no features. Use `colpo train`.")
     opened = open_workspace(workspace)
     found = read_dataset(opened, dataset, [IMAGES])
-    images, sets = found[IMAGES], feature_sets(chosen)
+    images, sets = found[IMAGES], feature_sets(opened, chosen)
     originals = keys_of(images["image_id"])
     filled = fill(Photos(opened, dataset, found.description), images, [(one, originals) for one in sets])
     return summary(dataset, sets, images, filled)
@@ -77,12 +81,28 @@ def summary(dataset: str, sets: Sequence[FeatureSet], images: pa.Table, filled: 
     return Extracted(dataset, [one.id for one in sets], filled.extracted, reused, skipped)
 
 
-def feature_sets(recipe: PooledRecipe) -> list[FeatureSet]:
+def feature_sets(workspace: Workspace, recipe: PooledRecipe) -> list[FeatureSet]:
     if any(name.startswith(TORCHVISION) for name in recipe.backbones):
         raise UserError("A backbone is a timm network. torchvision's weights are timm's NAME.tv_in1k.")
-    weights = dict.fromkeys(fetch_weights(name) for name in recipe.backbones)
-    precision = resolve_precision(recipe.precision)
-    return [FeatureSet(one, recipe.preprocessing, recipe.augmentation, precision) for one in weights]
+    networks = list(dict.fromkeys(fetch_weights(name) for name in recipe.backbones))
+    if recipe.precision == "int8":
+        if not any(one.architecture in RESNETS for one in networks):
+            raise UserError(f"int8 is for {', '.join(RESNETS)}. Choose one of them, or another precision.")
+        networks = [
+            quantised(workspace, one, recipe.image_size) if one.architecture in RESNETS else one for one in networks
+        ]
+    return sets_of(networks, recipe.preprocessing, recipe.augmentation, recipe.precision)
+
+
+def sets_of(
+    networks: Sequence[Weights],
+    preprocessing: Preprocessing,
+    augmentation: Augmentation,
+    precision: Precision | Literal["auto"],
+) -> list[FeatureSet]:
+    """Under int8, networks that cannot be quantised run in the hardware's fastest precision."""
+    others = resolve_precision("auto" if precision == "int8" and not all(one.ranges for one in networks) else precision)
+    return [FeatureSet(one, preprocessing, augmentation, "int8" if one.ranges else others) for one in networks]
 
 
 def fill(photos: Photos, images: pa.Table, wanted: Sequence[tuple[FeatureSet, pa.Table]]) -> Filled:

@@ -82,8 +82,10 @@ class Extractor:
     def __init__(self, photos: Photos, assignments: Sequence[Assignment], job: str, device: str, threads: int) -> None:
         photos.check_visible()
         from colpo_core.networks.backbone import Backbone
+        from colpo_core.networks.speedups import keep_freed_memory
 
         limit_threads(threads)
+        keep_freed_memory()
         self.photos, self.job = photos, job
         self.sets = [assignment.feature_set for assignment in assignments]
         self.lanes = [

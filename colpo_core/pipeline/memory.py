@@ -55,8 +55,8 @@ def _same_identifier(workspace: Workspace, run_id: str, dataset: Dataset, images
     if run_id not in records(workspace):
         if shared:
             raise UserError(
-                f"The dataset {dataset.name} declares its identifiers shared, but those of the model's training patients "
-                "are in the workspace that trained it. Evaluate there, or ingest with --no-shared-ids to go by photos alone."
+                f"The dataset {dataset.name} declares its identifiers shared, but the training patients' "
+                "are in the model's own workspace. Evaluate there, or ingest with --no-shared-ids to go by photos."
             )
         return pd.Series(False, images.index)
     record, cohort = read_run(workspace, run_id, COHORTS)

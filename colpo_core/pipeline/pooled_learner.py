@@ -28,8 +28,9 @@ class PooledLearner(Learner):
     recipe: PooledRecipe
 
     def __init__(self, cohort: Cohort, recipe: PooledRecipe) -> None:
-        self.cohort, self.feature_sets = cohort, feature_sets(recipe)
-        self.recipe = recipe.model_copy(update={"precision": self.feature_sets[0].precision})
+        self.cohort, self.feature_sets = cohort, feature_sets(cohort.photos.workspace, recipe)
+        self.precision = self.feature_sets[0].precision if recipe.precision == "auto" else recipe.precision
+        self.recipe = recipe.model_copy(update={"precision": self.precision})
         self.unusable: dict[str, str] = {}  # already found so, and not to be tried again
 
     def load(self, keys: pd.DataFrame) -> Inputs:
@@ -59,7 +60,7 @@ class PooledLearner(Learner):
         return "weight", "bias"
 
     def classifier(self, state: State) -> PooledClassifier:
-        weights, precision = tuple(one.weights for one in self.feature_sets), self.feature_sets[0].precision
+        weights, precision = tuple(one.weights for one in self.feature_sets), self.precision
         target, recipe = self.cohort.target, self.recipe
         return PooledClassifier(
             target, recipe.preprocessing, precision, state, weights, recipe.descriptor, clinical=self.clinical

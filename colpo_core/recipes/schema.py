@@ -37,7 +37,7 @@ class BaseRecipe(BaseModel):
     balance: bool = False
     """Give every class the same weight in training, and the same prior."""
     precision: Precision | Literal["auto"] = "auto"
-    """auto is half precision where the hardware has it, and fp32 elsewhere."""
+    """auto is half precision where the hardware has it, and fp32 elsewhere. int8 is for ResNets."""
     clinical: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     """Label columns, such as hpv and age, to use as inputs beside the images."""
     sensitivity: float = Field(0, ge=0, lt=1)
@@ -84,6 +84,7 @@ class NetworkRecipe(BaseRecipe):
     """A network trained end to end. A list of learning rates, batch sizes or dropouts is a search."""
 
     model: Literal["cnn"]
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     network: str = "se-cnn"
     """se-cnn, a timm name or torchvision/NAME; the last two optionally followed by =FILE."""
     head: Literal["pooled", "reduced", "flat"] = "pooled"

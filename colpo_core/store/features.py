@@ -44,6 +44,8 @@ class FeatureSet:
             "std": weights.std,
             "version": preprocess.VERSION,
         }
+        if weights.ranges:
+            steps["quantisation"] = hashlib.sha256(json.dumps(weights.ranges).encode()).hexdigest()
         return {
             "backbone": weights.name,
             "precision": self.precision,

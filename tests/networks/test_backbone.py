@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import load_file
+
+from colpo_core.errors import UserError
+from colpo_core.imaging.synthetic import synthetic_photo
+from colpo_core.networks import quantised as integers
+from colpo_core.networks.backbone import Backbone
+from colpo_core.networks.descriptors import selected
+from colpo_core.networks.fetch import fetch_weights
+from colpo_core.networks.hardware import best_precision
+from colpo_core.pipeline.quantise import quantised
+from colpo_core.store.workspace import open_workspace
+
+
+def photos(size, count=3):
+    return np.stack([synthetic_photo(seed, seed % 2, (size, size)).pixels for seed in range(10, 10 + count)])
+
+
+def normalised(pixels, weights):
+    return ((torch.tensor(pixels) / 255 - torch.tensor(weights.mean)) / torch.tensor(weights.std)).permute(0, 3, 1, 2)
+
+
+def least_cosine(a, b):
+    return torch.cosine_similarity(torch.as_tensor(a), torch.as_tensor(b)).min().item()
+
+
+@torch.no_grad()
+def plain_blocks(weights, pixels):
+    """timm's ResNet, layer by layer."""
+    network = timm.create_model(weights.architecture).eval()
+    network.load_state_dict(load_file(weights.file))
+    blocks = [network.act1(network.bn1(network.conv1(normalised(pixels, weights))))]
+    x = network.maxpool(blocks[0])
+    for stage in (network.layer1, network.layer2, network.layer3, network.layer4):
+        blocks.append(x := stage(x))
+    return blocks
+
+
+def plain_cbf(blocks):
+    return torch.cat([x.amax((2, 3)) if n < 2 else x.mean((2, 3)) for n, x in enumerate(blocks)], 1)
+
+
+def test_the_fast_path_gives_timms_vectors_for_every_block_of_resnet50():
+    weights, pixels = fetch_weights("resnet50.tv_in1k"), photos(224)
+    pooled = Backbone(weights, 224, best_precision("cpu")).pool(pixels)
+    for ours, plain in zip(pooled, plain_blocks(weights, pixels), strict=True):
+        assert least_cosine(ours.gap, plain.mean((2, 3))) >= 0.9995
+        assert least_cosine(ours.gmp, plain.amax((2, 3))) >= 0.9995
+
+
+def test_the_three_cbf_descriptors_match_an_independent_pass_and_fuse_to_11712(seeded):
+    pixels, width = photos(64), 0
+    for name in ("resnet50", "resnet101", "resnet152"):
+        weights = fetch_weights(seeded(name))
+        ours = np.hstack(selected(Backbone(weights, 64, "fp32").pool(pixels), "cbf"))
+        np.testing.assert_allclose(ours, plain_cbf(plain_blocks(weights, pixels)), rtol=1e-3, atol=1e-3)
+        width += ours.shape[1]
+    assert width == 11712
+
+
+@torch.no_grad()
+def test_the_default_descriptor_is_close_to_fp32_timm():
+    pixels, precision = photos(224, 2), best_precision("cpu")
+    weights = fetch_weights("resnet50.a1_in1k")
+    ours = np.hstack(selected(Backbone(weights, 224, precision).pool(pixels), "tokens"))
+    assert least_cosine(ours, plain_cbf(plain_blocks(weights, pixels))) >= 0.9995
+
+    weights = fetch_weights("vit_small_patch14_dinov2.lvd142m")
+    plain = timm.create_model(
+        weights.name, pretrained=True, pretrained_cfg_overlay={"file": str(weights.file)}, img_size=224
+    )
+    layers = plain.eval().get_intermediate_layers(
+        normalised(pixels, weights), [2, 5, 8, 11], return_prefix_tokens=True, norm=True
+    )
+    ours = np.hstack(selected(Backbone(weights, 224, precision).pool(pixels), "tokens"))
+    assert least_cosine(ours, torch.cat([tokens[:, 0] for _, tokens in layers], 1)) >= 0.9995
+
+
+@pytest.mark.parametrize("name", ["resnet10t", "mobilenetv3_small_050", "convnext_atto", "test_efficientnet"])
+@torch.no_grad()
+def test_other_timm_networks_give_their_stages(seeded, name):
+    weights, pixels = fetch_weights(seeded(name)), photos(64)
+    plain = timm.create_model(
+        name, pretrained=True, pretrained_cfg_overlay={"file": str(weights.file)}, features_only=True
+    )
+    for ours, stage in zip(
+        Backbone(weights, 64, "fp32").pool(pixels), plain.eval()(normalised(pixels, weights)), strict=True
+    ):
+        np.testing.assert_allclose(ours.gap, stage.mean((2, 3)), rtol=1e-3, atol=1e-4)
+
+
+def test_int8_is_measured_once_and_is_one_network_with_and_without_vnni(tmp_path, monkeypatch):
+    workspace, weights, pixels = open_workspace(tmp_path), fetch_weights("resnet50.tv_in1k"), photos(96)
+    first = quantised(workspace, weights, 96)
+    monkeypatch.setattr(integers, "measure_ranges", None)
+    assert quantised(workspace, weights, 96) == first
+    native = np.hstack(selected(Backbone(first, 96, "int8").pool(pixels), "cbf"))
+    monkeypatch.setattr(integers, "has_vnni", lambda: False)
+    assert least_cosine(native, np.hstack(selected(Backbone(first, 96, "int8").pool(pixels), "cbf"))) > 0.998
+    assert least_cosine(native, plain_cbf(plain_blocks(weights, pixels))) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("resnet34", "resnet18"), ("resnet50", "resnet101"), ("resnet10t", "resnet18")]
+)
+def test_weights_of_another_network_are_refused(seeded, name, file):
+    weights = fetch_weights(f"{name}={seeded(file).partition('=')[2]}")
+    with pytest.raises(UserError, match=f"does not hold weights for {name}"):
+        Backbone(weights, 64, "fp32")
+
+
+def test_weights_that_cannot_be_downloaded_say_how_to_supply_a_file(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(UserError, match=r"resnet152.gluon_in1k=FILE.*COLPO_WEIGHTS"):
+        fetch_weights("resnet152.gluon_in1k")
+
+
+def test_a_misspelt_name_gets_a_suggestion():
+    with pytest.raises(UserError, match=r"Did you mean resnet50\.tv_in1k"):
+        fetch_weights("resnet50.tv_in1")
+
+
+def test_a_cpu_without_bf16_computes_in_fp32(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    assert best_precision("cpu") == "fp32"
+
+
+def test_running_out_of_memory_halves_the_batch(seeded):
+    backbone, pixels = Backbone(fetch_weights(seeded("resnet18")), 64, "fp32"), photos(64, 7)
+    expected, network = backbone.pool(pixels)[-1].gap, backbone.network
+
+    def small_memory(images):
+        if len(images) > 2:
+            raise torch.OutOfMemoryError
+        return network(images)
+
+    backbone.network, backbone.batch = small_memory, 8
+    np.testing.assert_allclose(backbone.pool(pixels)[-1].gap, expected, atol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_timms_vectors_in_half_precision(seeded):
+    weights, pixels = fetch_weights(seeded("resnet50")), photos(224)
+    ours = np.hstack(selected(Backbone(weights, 224, "fp16", "cuda").pool(pixels), "cbf"))
+    assert least_cosine(ours, plain_cbf(plain_blocks(weights, pixels))) >= 0.9995
