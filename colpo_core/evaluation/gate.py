@@ -21,7 +21,7 @@ UNFAMILIAR = "the image is unlike the photos that the model was trained on"
 _FLOORS = {
     "brightness": (TOO_DARK, 0.06, 0.25),
     "contrast": (BLANK, 0.02, 0.25),
-    "sharpness": (BLURRED, 0.16, 0.6),
+    "sharpness": (BLURRED, 0.13, 0.55),
 }
 # Generated frames of one colour differ in nothing but rounding.
 _ROUNDING = 0.005
