@@ -1,8 +1,9 @@
 """Keeping a finished cross-validation: its report, its tables, its MLflow run and its model."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +13,10 @@ import yaml
 from colpo_core.evaluation.scoring import score
 from colpo_core.files import Location
 from colpo_core.models.saving import encode_state
+from colpo_core.pipeline.delete import honour_deletions
+from colpo_core.pipeline.explain_gallery import explain_few
 from colpo_core.pipeline.learner import Learner
+from colpo_core.pipeline.memory import remember
 from colpo_core.pipeline.results import stored
 from colpo_core.pipeline.validation import Validated
 from colpo_core.recipes.schema import Recipe
@@ -52,12 +56,13 @@ def record(run: Run, learner: Learner, validated: Validated, findings: Findings,
     for split, fit in zip(validated.splits, validated.fits, strict=True):
         if split.fold is not None:
             fold_file(workspace, run.id, split.repeat, split.fold).write(encode_state(fit.state))
-    report = keep_report(run, findings, workspace)
+    report = keep_report(run, findings, workspace, partial(explain_few, findings, validated, learner))
 
     card = model_card(findings)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch) / "model"
         package(learner.classifier(validated.fits[-1].state), folder, run.id)
+        remember(learner.cohort, learner.recipe, folder)
         (folder / CARD_FILE).write_text(card, encoding="utf-8")
         run.add_artifacts(folder, "model")
 
@@ -73,18 +78,24 @@ def record(run: Run, learner: Learner, validated: Validated, findings: Findings,
         model,
     )
     write_run(workspace, run.id, kept, stored(findings))
+    honour_deletions(workspace, run.id)
     return model, report
 
 
-def keep_report(run: Run, findings: Findings, workspace: Workspace, gallery: Sequence[GalleryEntry] = ()) -> str:
-    """Log the scores, and put the report into the workspace and into MLflow. Returns its path."""
+def keep_report(
+    run: Run, findings: Findings, workspace: Workspace, explain: Callable[[Path], Sequence[GalleryEntry]] | None = None
+) -> str:
+    """Log the scores, and put the report into the workspace and into MLflow. Returns its path.
+
+    `explain` makes the gallery, and may add files to the folder that it is given.
+    """
     _log_scores(run, findings)
     recipe = yaml.safe_dump(recipe_to_log(findings.recipe, findings.anonymous), sort_keys=False, allow_unicode=True)
     kept = run_folder(workspace, run.id)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "recipe.yaml").write_text(recipe, encoding="utf-8")
-        write_report(findings, folder, gallery)
+        write_report(findings, folder, explain(folder) if explain and not findings.anonymous else ())
         publish(run, folder, kept)
     return str(kept / "report.html")
 

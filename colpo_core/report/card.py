@@ -23,7 +23,7 @@ def model_card(findings: Findings) -> str:
             cautions=cautions(findings),
             cohort=tables.cohort(findings),
             overall=tables.overall(findings),
-            model=describe_model(findings.recipe),
+            model=describe_model(findings.recipe, findings.target),
             validation=describe_validation(findings),
             sites=findings.images.site.nunique(),
             views=sorted(findings.images.view.dropna().unique()),

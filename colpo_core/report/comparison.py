@@ -64,7 +64,7 @@ def write_comparison(runs: Sequence[Findings], differences: Mapping[str, Scores]
             ],
         ),
         validation=describe_validation(first),
-        models=[describe_model(run.recipe) for run in runs],
+        models=[describe_model(run.recipe, run.target) for run in runs],
     )
 
 
@@ -127,7 +127,7 @@ def _differences(names: Sequence[str], gains: Sequence[Scores]) -> Figure:
         axes.hlines(places, lows, highs, color=INK, lw=1)
         axes.scatter(values, places, 36, colours(len(names))[1:], zorder=3)
         axes.set(xlabel=f"Difference in {metric_name(metric) if metric == 'auroc' else metric}")
-        axes.locator_params(axis="x", nbins=5)
+        axes.locator_params(axis="x", nbins=4)
     panels[0].set_yticks(places, [short(name, 36) for name in names[1:]])
     panels[0].set_ylim(len(gains) - 0.5, -0.5)
     return figure

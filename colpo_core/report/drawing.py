@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, style
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 INK, GREY = "#1c2430", "#8a93a0"
@@ -33,6 +32,7 @@ _STYLE = {
     "ytick.labelcolor": INK,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.wspace": 0.06,
     "svg.fonttype": "none",  # text stays text: it can be edited, and the reader's fonts draw any script
     "svg.hashsalt": "colpo",
 }
@@ -74,7 +74,7 @@ def short(name: str, longest: int = _LONGEST) -> str:
     return name if len(name) <= longest else f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
 
 
-def legend(owner: Any, handles: Sequence[Artist], names: Sequence[str], most: int = MOST_NAMED, **where: Any) -> None:
+def legend(owner: Any, handles: Sequence[Any], names: Sequence[str], most: int = MOST_NAMED, **where: Any) -> None:
     """Names are set afterwards, since matplotlib may drop those that start with an underscore."""
     if 0 < len(names) <= most:
         made = owner.legend(handles, [" "] * len(names), **where)

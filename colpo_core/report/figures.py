@@ -70,9 +70,12 @@ def confusion(scored: Scored, target: Target) -> Figure:
         axes.text(column, row, f"{number:,}", ha="center", va="center", color=colour, size=size)
     ticks = range(0, count, -(-count // MOST_NAMED))
     names = [short(target.classes[n], 16) for n in ticks]
-    fits = len(names) * max(map(len, names)) <= 30
-    axes.set_xticks(ticks, names, **({} if fits else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}))
-    axes.set_yticks(ticks, names, **({"rotation": 90, "va": "center"} if fits else {}))
+    if len(names) * max(map(len, names)) <= 30:
+        axes.set_xticks(ticks, names)
+        axes.set_yticks(ticks, names, rotation=90, va="center")
+    else:
+        axes.set_xticks(ticks, names, rotation=40, ha="right", rotation_mode="anchor")
+        axes.set_yticks(ticks, names)
     axes.set(xlabel="Predicted", ylabel="True", ylim=(count - 0.5, -0.5))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

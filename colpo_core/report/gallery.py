@@ -15,7 +15,7 @@ class GalleryEntry:
     predicted: str
     probability: float  # of the predicted class
     kind: Literal["example", "error"]
-    pictures: Mapping[str, bytes]  # JPEG or PNG without metadata, by caption
+    pictures: Mapping[str, bytes]  # JPEG without metadata, by caption
 
     @property
     def uris(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from colpo_core.evaluation.scoring import RESAMPLES
+from colpo_core.evaluation.target import Target
 from colpo_core.recipes.schema import NetworkRecipe, PooledRecipe, Recipe
 from colpo_core.report.findings import Findings
 from colpo_core.report.redact import model_without_path
@@ -24,19 +25,21 @@ _SE_HEADS = {"pooled": "global pooling", "reduced": "a 1 x 1 convolution", "flat
 
 
 def methods(findings: Findings) -> str:
-    return " ".join([*_data(findings), describe_model(findings.recipe), describe_validation(findings)])
+    model = describe_model(findings.recipe, findings.target)
+    return " ".join([*_data(findings), model, describe_validation(findings)])
 
 
 def describe_validation(findings: Findings) -> str:
     return " ".join([*_validation(findings), *_scoring(findings)])
 
 
-def describe_model(recipe: Recipe) -> str:
+def describe_model(recipe: Recipe, target: Target) -> str:
     """From a photo to probabilities."""
-    learning = _pooled(recipe) if isinstance(recipe, PooledRecipe) else _network(recipe)
+    learning = _pooled(recipe, target) if isinstance(recipe, PooledRecipe) else _network(recipe)
     steps = [_REGIONS[recipe.region], f"resized to {recipe.image_size} x {recipe.image_size} pixels"]
     steps += ["denoised by non-local means"] * recipe.denoise
-    return " ".join([f"Each image was {listed(filter(None, steps))}.", *learning, *_decisions(recipe)])
+    precision = [f"Networks ran in {recipe.precision} precision."] * (recipe.precision != "auto")
+    return " ".join([f"Each image was {listed(filter(None, steps))}.", *learning, *precision, *_decisions(recipe)])
 
 
 def _data(findings: Findings) -> Iterator[str]:
@@ -50,7 +53,7 @@ def _data(findings: Findings) -> Iterator[str]:
     )
 
 
-def _pooled(recipe: PooledRecipe) -> Iterator[str]:
+def _pooled(recipe: PooledRecipe, target: Target) -> Iterator[str]:
     yield (
         f"It passed through the frozen network{'s' * (len(recipe.backbones) > 1)} "
         f"{listed(map(_weights, recipe.backbones))}. Its features were {_DESCRIPTORS[recipe.descriptor]}"
@@ -68,6 +71,8 @@ def _pooled(recipe: PooledRecipe) -> Iterator[str]:
             "The classifier was a ridge regression in which every patient and every class weighed the same, with a "
             f"penalty of {_either(recipe.penalty)} times the number of features."
         )
+        if target.ordered and len(target.classes) > 2:
+            yield "Its targets lay half way between class indicators and the grades' ranks."
     else:
         yield f"The classifier was a linear support vector machine with C = {_either(recipe.C)}."
     chosen = len(recipe.penalty if recipe.model == "ridge" else recipe.C) > 1

@@ -89,7 +89,7 @@ def by_class(findings: Findings) -> dict[str, Table]:
     target, tables = findings.target, {}
     for level, scored in (("patient", findings.scored), ("image", findings.scored_images)):
         metrics = score_by_class(findings.predictions, target, "patient" if level == "patient" else "image")
-        rows = []
+        rows: list[list[Cell]] = []
         for n, (name, found) in enumerate(metrics.items()):
             rates = [found[metric] for metric in ("auroc", "sensitivity", "specificity", "precision")]
             rows.append([name, int((scored[0].labels == n).sum()), *rates, _npv(scored, n), found["f1"]])

@@ -70,6 +70,8 @@ def cautions(findings: Findings) -> list[tuple[str, str]]:
     if sizes.min() < FEW:
         rarest = f"“{findings.target.classes[sizes.argmin()]}” has {counted(sizes.min(), f'scored {findings.unit}')}"
         found.append(("Few patients.", f"The class {rarest}, so the intervals understate the uncertainty."))
+    elif auroc.low == 1:
+        found.append(("A perfect AUROC.", "Resampling cannot vary it, so its interval understates the uncertainty."))
     if (sites := findings.site_check) and sites.confounded:
         grounds = (
             f"The features tell the sites apart (AUROC {sites.site_from_features:.2f}), and the site alone predicts "

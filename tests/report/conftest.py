@@ -16,7 +16,7 @@ from colpo_core.report.page import write_report
 def make_findings(
     classes=("normal", "lesion"),
     patients=60,
-    signal=2.0,
+    signal=1.0,
     sites=(None,),
     site_bias=0.0,
     camera=0.0,

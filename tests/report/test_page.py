@@ -91,6 +91,7 @@ def test_chance_and_small_classes_are_said(made_up):
     assert claims(made_up()) == []
     assert claims(made_up(signal=0)) == claims(made_up(signal=-2)) == ["No better than chance."]
     assert claims(made_up(patients=8, signal=9)) == ["Few patients."]
+    assert claims(made_up(signal=9)) == ["A perfect AUROC."]
 
 
 def test_predictive_values_are_scikit_learns(made_up):
@@ -143,7 +144,8 @@ def test_visits_are_not_called_patients(made_up):
 
 
 def test_the_methods_follow_the_recipe(made_up):
-    assert len({describe_model(load_recipe(name)) for name in built_in()}) == len(built_in())
+    target = made_up().target
+    assert len({describe_model(load_recipe(name), target) for name in built_in()}) == len(built_in())
     text = methods(made_up(settings=["folds=4", "denoise=true", "C=0.5", "seed=7"]))
     assert all(part in text for part in ("120 images", "4-fold", "non-local means", "C = 0.5", "seed 7", "tv_in1k"))
     text = methods(made_up(recipe="default", settings=["split=site", "clinical=[hpv, age]", "sensitivity=0.9"]))

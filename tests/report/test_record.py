@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import pytest
+
+import colpo_core
 from colpo_core.pipeline.record import keep_report
 from colpo_core.registry.runs import start_run
 from colpo_core.registry.tracking import Tracking
@@ -20,12 +23,31 @@ def test_a_version_carries_its_card(trained):
     assert ".safetensors" not in card and ".jpg" not in card
 
 
+def test_a_run_shows_a_gallery(trained):
+    page = Path(trained[1].report).read_text("utf-8")
+    assert page.count("<figure data-image-id=") >= 2 and "data:image/jpeg" in page
+
+
 def test_an_anonymous_report_sends_nothing_private(copied, made_up, gallery, tmp_path_factory):
     workspace = open_workspace(copied)
     findings = made_up(recipe="resnet50:backbones=resnet18=/home/secret-user/w.pt", anonymous=True, folds=[])
     with start_run(Tracking(workspace), "anonymous", "run") as run:
-        report = keep_report(run, findings, workspace, gallery)
+        report = keep_report(run, findings, workspace, lambda _: gallery)
     sent = Path(run.tracking.client.download_artifacts(run.id, "", str(tmp_path_factory.mktemp("sent"))))
     assert (sent / "report.html").read_bytes() == Path(report).read_bytes()
     assert "resnet18=FILE" in (sent / "recipe.yaml").read_text()
     assert not [file for file in sent.rglob("*.*") if b"secret-" in file.read_bytes()]
+
+
+@pytest.mark.slow
+def test_an_anonymous_run_sends_mlflow_no_photo_path_or_identifier(sheet, seeded, tmp_path):
+    weights = seeded("resnet18")
+    recipe = f"default:backbones={weights}:image_size=96:folds=3"
+    result = colpo_core.run(sheet, target="finding", recipe=recipe, anonymous=True, workspace=tmp_path / "workspace")
+    tracking = Tracking(open_workspace(tmp_path / "workspace"))
+    (tmp_path / "sent").mkdir()
+    files = Path(tracking.client.download_artifacts(result.run_id, "", str(tmp_path / "sent"))).rglob("*")
+    sent = [file.read_bytes() for file in files if file.is_file() and file.suffix != ".safetensors"]
+    sent.append(repr([tracking.client.get_run(result.run_id), find_version(tracking, result.model)]).encode())
+    private = [Path(weights.partition("=")[2]).parent.name, str(Path(sheet).parent), "P0001", "data:image/jpeg", "JFIF"]
+    assert len(sent) > 10 and not [word for word in private if any(word.encode() in one for one in sent)]
