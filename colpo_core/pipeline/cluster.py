@@ -149,7 +149,7 @@ def _start_embedded(cleanup: ExitStack) -> None:
         **_ONE_ARENA,
     }
     _embedded_running.set()
-    with environment(private):
+    with environment(private), _interrupted_afterwards():
         ray.init(
             address="local",
             num_gpus=0 if local_device() == "cpu" else None,
@@ -174,9 +174,20 @@ def _stop_embedded(folder: str) -> None:
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Cleaning up, which a second Ctrl-C must not cut short."""
+def _interrupted_afterwards() -> Iterator[None]:
+    """Python swallows a Ctrl-C that comes while it forks, and the job would go on."""
+    with uninterrupted() as held:
+        yield
+    if held:
+        signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[list[int]]:
+    """Hold Ctrl-C back. Yields the signals that came."""
+    held: list[int] = []
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            restore.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
-        yield
+            before = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+            restore.callback(signal.signal, signal.SIGINT, before)
+        yield held

@@ -1,8 +1,10 @@
 """Functions run side by side as Ray Tune trials."""
 
+import io
 import logging
 import pickle
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
 from typing import Any, TypeVar
 
 from ray import tune
@@ -44,7 +46,8 @@ def run_trials(
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # a failure is raised below, once
     with scratch_folder(workspace) as scratch:
         trainable = tune.with_parameters(_trial, function=function, trials=trials, shared=shared, outbox=scratch)
-        with environment(_TUNE_SETTINGS), progress(len(trials) * steps, "Training", unit) as bar:
+        quiet = redirect_stdout(io.StringIO())  # Tune prints a line for each trial, whatever its verbosity
+        with environment(_TUNE_SETTINGS), quiet, progress(len(trials) * steps, "Training", unit) as bar:
             results = tune.Tuner(
                 tune.with_resources(trainable, dict(resources)),
                 param_space={"trial": tune.grid_search(list(range(len(trials))))},

@@ -75,7 +75,7 @@ def survived(team):
     recipe = team.site.shared / "recipe.yaml"
     # Denoising makes extraction last long enough to be interrupted.
     weights = team.site.own / "resnet18.safetensors"
-    recipe.write_text(f"backbones: [resnet18={weights}]\nimage_size: 192\ndenoise: true\nfolds: 3\n")
+    recipe.write_text(f"model: svm\nbackbones: [resnet18={weights}]\nimage_size: 192\ndenoise: true\nfolds: 3\n")
     source = f"s3://{BUCKET}/photos/{write_synthetic(team.photos, PATIENTS).name}"
     with team.desk.network():
         bucket = _bucket(team.desk.variables)
