@@ -11,7 +11,7 @@ from colpo_core.explanations.evidence import evidence
 from colpo_core.explanations.subject import Attribution, Subject
 from colpo_core.models.classifier import Classifier
 from colpo_core.models.pooled import PooledClassifier
-from colpo_core.networks.resnet import RESNETS
+from colpo_core.networks.weights import RESNETS
 
 
 @dataclass(frozen=True)

@@ -42,19 +42,20 @@ def shap_values(superpixels: Superpixels) -> np.ndarray:
 
 
 def lime_values(superpixels: Superpixels) -> np.ndarray:
+    """lime switches off the pixels of a stand-in, one for each superpixel, so that both libraries hide alike."""
     from lime.lime_image import LimeImageExplainer
 
-    subject = superpixels.subject
+    explainer = LimeImageExplainer(feature_selection="none", random_state=superpixels.subject.seed)
     with redirect_stderr(io.StringIO()):  # its progress bar has no switch
-        found = LimeImageExplainer(feature_selection="none", random_state=subject.seed).explain_instance(
-            subject.pixels,
-            lambda images: subject.scores(images)[:, None],
+        found = explainer.explain_instance(
+            np.ones((1, superpixels.count, 3)),
+            lambda stand_ins: superpixels.scores(stand_ins[:, 0, :, 0])[:, None],
             labels=(0,),
             top_labels=None,
-            hide_color=subject.blank,
+            hide_color=0,
             num_samples=LIME_SAMPLES,
-            batch_size=128,
-            segmentation_fn=lambda _: superpixels.labels,
+            batch_size=LIME_SAMPLES,
+            segmentation_fn=lambda _: np.arange(superpixels.count)[None],
         )
     return _in_order(found.local_exp[0])
 

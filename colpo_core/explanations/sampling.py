@@ -18,11 +18,12 @@ def draw(count: int, samples: int, seed: int) -> np.ndarray:
     """Rows with a 1 for each superpixel that is shown. The first shows all of them, and the second none.
 
     Each row comes with its complement, which cancels the noise from pairs of superpixels acting together.
-    Of several candidates, the one that the rows so far say least about is taken.
+    Every superpixel is shown alone once, since SHAP leans on those rows most. Each further row is, of several
+    candidates, the one that the rows so far say least about.
     """
     rng = np.random.default_rng(seed)
-    rows, uncertainty = [np.ones(count, bool)], np.eye(count)
-    for size in rng.permutation(_sizes(count, samples // 2 - 1)):
+    rows, uncertainty = [np.ones(count, bool), *np.eye(count, dtype=bool)], np.eye(count)
+    for size in rng.permutation(_sizes(count, samples // 2 - len(rows))):
         candidates = rng.random((_CANDIDATES, count)).argsort(axis=1) < size
         centred = candidates - size / count
         best = ((centred @ uncertainty) * centred).sum(axis=1).argmax()
@@ -49,7 +50,8 @@ def _shared_among_equals(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def _sizes(count: int, rows: int) -> np.ndarray:
-    """Half of the rows as LIME would draw them, and half evenly over all sizes, which is what SHAP averages over."""
-    sizes = np.arange(1, count)
-    cumulative = np.cumsum(binom.pmf(sizes, count, 0.5) + 1 / len(sizes))
+    """How many superpixels to show: half of the rows as LIME would draw it, and half as SHAP would."""
+    sizes = np.arange(2, count - 1)
+    kernel = 1 / (sizes * (count - sizes))
+    cumulative = np.cumsum(binom.pmf(sizes, count, 0.5) + kernel / kernel.sum())
     return sizes[np.searchsorted(cumulative / cumulative[-1], (np.arange(rows) + 0.5) / rows)]

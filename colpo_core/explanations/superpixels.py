@@ -9,6 +9,8 @@ from colpo_core.explanations.subject import Subject
 
 COUNT = 36
 _IMAGES_AT_ONCE = 128
+# A network takes the sharp edge of a hidden patch for a feature. Feathering it about halves the noise between seeds.
+_FEATHERING = 1 / 56
 # Enough to put a map's peak inside its strongest superpixel, and not on an arbitrary corner.
 _SOFTENING = 1 / 40
 
@@ -24,8 +26,8 @@ class Superpixels:
         pixels, scores = self.subject.pixels, []
         blank = np.full_like(pixels, self.subject.blank)
         for start in range(0, len(shown), _IMAGES_AT_ONCE):
-            rows = shown[start : start + _IMAGES_AT_ONCE].astype(np.uint8)
-            images = [cv2.copyTo(pixels, row.take(self.labels), blank.copy()) for row in rows]
+            opacities = (softened(row[self.labels], _FEATHERING) for row in shown[start : start + _IMAGES_AT_ONCE])
+            images = [cv2.blendLinear(pixels, blank, opacity, 1 - opacity) for opacity in opacities]
             scores.append(self.subject.scores(np.stack(images)))
         return np.concatenate(scores)
 

@@ -22,7 +22,7 @@ from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.pipeline import cluster
-from colpo_core.pipeline.delete_pictures import Pictures
+from colpo_core.pipeline.delete import honour_deletions
 from colpo_core.pipeline.explain import class_number, run_of
 from colpo_core.pipeline.explain_folds import SEEN_BY_ALL, with_folds
 from colpo_core.pipeline.explain_table import ExplanationsTable
@@ -35,8 +35,6 @@ from colpo_core.progress import say
 from colpo_core.registry.runs import Run
 from colpo_core.registry.tracking import Tracking
 from colpo_core.store.catalog import Dataset, Description, read_dataset
-from colpo_core.store.erasure import erase_forgotten
-from colpo_core.store.forgotten import read_forgotten
 from colpo_core.store.runs import run_folder, run_ledger
 from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
 
@@ -198,17 +196,10 @@ def _compute(
                     say(f"{row['paths'][0]} is not scored: {done.unscored}.")
             table.add(rows)
     finally:
-        _forget_the_deleted(table, photos.workspace, todo)
+        honour_deletions(photos.workspace, run_id)
     table.ledger.sweep()
     photos.give_up(unusable, pa.Table.from_pandas(todo[["path", "image_id"]].astype(object)))
     return unusable
-
-
-def _forget_the_deleted(table: ExplanationsTable, workspace: Workspace, todo: pd.DataFrame) -> None:
-    """A patient may have been deleted while her images were being explained."""
-    erase_forgotten(table.ledger)
-    if gone := read_forgotten(workspace).images.intersection(todo.image_id):
-        Pictures(workspace, gone).remove(really=True)
 
 
 def _logged_run(workspace: Workspace, run_id: str) -> Run:
