@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from colpo_core.pipeline.audit import Audited
     from colpo_core.pipeline.compare import Compared
     from colpo_core.pipeline.evaluate import Evaluated
-    from colpo_core.pipeline.run import Ran
+    from colpo_core.pipeline.region_train import RegionTrained
+    from colpo_core.pipeline.run import Ran, RanRegion
     from colpo_core.pipeline.train import Trained
 
 selection_options = options(
@@ -56,23 +57,33 @@ def show_scores(result: Trained | Evaluated) -> list[str]:
     lines = table(rows).splitlines()
     if not result.metrics["auroc"].low > 0.5:
         lines.append("The interval of the AUROC reaches 0.5: this model is not shown to be better than chance.")
-    lines += [f"Left out {count:,} images: {reason}." for reason, count in result.left_out.items()]
-    lines += [f"Declined {count:,} images of the class {name}." for name, count in result.declined.items() if count]
+    return lines + _closing(result)
+
+
+def _closing(result: Trained | RegionTrained | Evaluated) -> list[str]:
+    lines = [f"Left out {count:,} images: {reason}." for reason, count in result.left_out.items()]
+    lines += [f"Declined {count:,} images ({name})." for name, count in result.declined.items() if count]
     return [*lines, f"Run:    {result.run_id}", f"Model:  {result.model}", f"Report: {result.report}"]
 
 
-def show_trained(result: Trained) -> str:
-    positive = f"; positive: {result.positive}" if result.positive else ""
-    lines = [
-        f"Features: {result.extracted:,} images extracted, {result.reused:,} reused.",
-        *["These images are synthetic: the scores say nothing about real patients."] * result.synthetic,
-        f"{result.target} ({', '.join(result.classes)}{positive}) with recipe {result.recipe}, on held-out patients:",
-        *show_scores(result),
-    ]
+def show_trained(result: Trained | RegionTrained) -> str:
+    from colpo_core.pipeline.train import Trained
+
+    lines = ["These images are synthetic: the scores say nothing about real patients."] * result.synthetic
+    if isinstance(result, Trained):
+        classes = ", ".join(result.classes) + (f"; positive: {result.positive}" if result.positive else "")
+        lines.append(f"Features: {result.extracted:,} images extracted, {result.reused:,} reused.")
+        lines += [
+            f"{result.target} ({classes}) with recipe {result.recipe}, on held-out patients:",
+            *show_scores(result),
+        ]
+    else:
+        rows = [{"metric": name, "per patient (95% interval)": str(one)} for name, one in result.metrics.items()]
+        lines += [f"{result.target}, on held-out patients:", *table(rows).splitlines(), *_closing(result)]
     return "\n".join(map(printable, lines))
 
 
-def _show_ran(result: Ran) -> str:
+def _show_ran(result: Ran | RanRegion) -> str:
     return f"{show_ingested(result.ingested)}\n\n{show_trained(result)}"
 
 
@@ -88,7 +99,7 @@ def demo(**arguments: Any) -> Ran:
 @click.argument("source")
 @train_options
 @ingest_options
-def run(**arguments: Any) -> Ran:
+def run(**arguments: Any) -> Ran | RanRegion:
     """Ingest, extract, train, report and register."""
     return colpo_core.run(**arguments)
 
@@ -96,7 +107,7 @@ def run(**arguments: Any) -> Ran:
 @command(show_trained)
 @click.argument("dataset")
 @train_options
-def train(**arguments: Any) -> Trained:
+def train(**arguments: Any) -> Trained | RegionTrained:
     """Cross-validate by patient, refit and register."""
     return colpo_core.train(**arguments)
 

@@ -18,6 +18,7 @@ from colpo_core.evaluation.target import Target
 from colpo_core.pipeline import cluster
 from colpo_core.pipeline.answers import answers_for
 from colpo_core.pipeline.cohort import Question, labelled
+from colpo_core.pipeline.delete import honour_deletions
 from colpo_core.pipeline.experiment import require_patients
 from colpo_core.pipeline.memory import read_recipe, seen_by
 from colpo_core.pipeline.patients import count_patients, grouped
@@ -27,6 +28,7 @@ from colpo_core.pipeline.results import stored, with_answers
 from colpo_core.pipeline.train import reachable_tracking
 from colpo_core.registry.runs import start_run
 from colpo_core.report.findings import Findings
+from colpo_core.report.redact import model_without_path
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.runs import RunRecord, write_run
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
@@ -94,7 +96,7 @@ def evaluate(
     with start_run(tracking, dataset, f"evaluation of {known.name}") as run:
         run.log(
             metrics={"overlap": overlap},
-            tags={"dataset": dataset, "dataset_fingerprint": cohort.fingerprint, "evaluated": uri},
+            tags={"dataset": dataset, "dataset_fingerprint": cohort.fingerprint, "evaluated": model_without_path(uri)},
         )
         report = keep_report(run, findings, opened)
         record = RunRecord(
@@ -108,6 +110,7 @@ def evaluate(
             trained=False,
         )
         write_run(opened, run.id, record, stored(findings))
+        honour_deletions(opened, run.id)
     scores = findings.metrics, findings.image_metrics, findings.baseline
     return Evaluated(run.id, uri, report, dataset, known.name, *scores, overlap, cohort.left_out, findings.declined)
 

@@ -39,12 +39,7 @@ class PooledLearner(Learner):
         return read_inputs(self.cohort.photos, self.feature_sets, self.recipe.descriptor, keys, self.unusable)
 
     def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
-        from colpo_core.pipeline.trials import run_trials
-
-        trials = [self._trial(split) for split in splits]
-        cpus, memory = _share_of_a_node(inputs.nbytes, len(trials))
-        shared = {"features": inputs, "memory": memory - 2 * inputs.nbytes, "threads": cpus}
-        heads: list[Any] = run_trials(fit_rows, trials, shared, self.cohort.photos.workspace, {"cpu": cpus})
+        heads = self.heads(inputs, [self._trial(split) for split in splits])
         return [
             Learned(
                 {"weight": head.linear.weight, "bias": head.linear.bias},
@@ -55,6 +50,13 @@ class PooledLearner(Learner):
             )
             for split, head in zip(splits, heads, strict=True)
         ]
+
+    def heads(self, inputs: np.ndarray, trials: Sequence[dict[str, Any]]) -> list[Any]:
+        from colpo_core.pipeline.trials import run_trials
+
+        cpus, memory = _share_of_a_node(inputs.nbytes, len(trials))
+        shared = {"features": inputs, "memory": memory - 2 * inputs.nbytes, "threads": cpus}
+        return run_trials(fit_rows, trials, shared, self.cohort.photos.workspace, {"cpu": cpus})
 
     def output_layer(self, state: State) -> tuple[str, str]:
         return "weight", "bias"

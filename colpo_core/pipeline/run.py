@@ -4,15 +4,15 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 from colpo_core.files import Location
 from colpo_core.imaging.synthetic import write_synthetic
 from colpo_core.pipeline import cluster
-from colpo_core.pipeline.cohort import Question, resolve_cohort
-from colpo_core.pipeline.experiment import Experiment
+from colpo_core.pipeline.cohort import Question
 from colpo_core.pipeline.ingest import Ingested, ingest
-from colpo_core.pipeline.train import CohortOptions, Trained, conduct
+from colpo_core.pipeline.region_train import RegionTrained
+from colpo_core.pipeline.train import CohortOptions, Trained, answer
 from colpo_core.progress import say
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.store.catalog import read_dataset
@@ -23,11 +23,21 @@ DEMO_PATIENTS = 30
 
 
 @dataclass(frozen=True)
-class Ran(Trained):
+class _Catalogued:
     images: int
     patients: int
     rejected: int
     ingested: Ingested
+
+
+@dataclass(frozen=True)
+class Ran(Trained, _Catalogued):
+    pass
+
+
+@dataclass(frozen=True)
+class RanRegion(RegionTrained, _Catalogued):
+    pass
 
 
 @cluster.session()
@@ -41,15 +51,16 @@ def run(
     anonymous: bool = False,
     workspace: WorkspaceLike = None,
     **options: Any,
-) -> Ran:
+) -> Ran | RanRegion:
     """Ingest, extract, train, report and register. `options` are the other keywords of `ingest` and `train`."""
     chosen, opened = load_recipe(recipe, settings), open_workspace(workspace)
     question = Question(target, **{key: options.pop(key) for key in CohortOptions.__annotations__ if key in options})
     found = ingest(source, workspace=opened, **options)
     say(f"Catalogued {found.images:,} images of {found.patients:,} patients as {found.dataset}.")
-    experiment = Experiment.plan(resolve_cohort(opened, found.dataset, question), chosen)
-    trained = conduct(experiment, model_name, anonymous, read_dataset(opened, found.dataset, [IMAGES])[IMAGES])
-    return Ran(**vars(trained), images=found.images, patients=found.patients, rejected=found.rejected, ingested=found)
+    images = read_dataset(opened, found.dataset, [IMAGES])[IMAGES]
+    trained = answer(opened, found.dataset, question, chosen, model_name, anonymous, images)
+    kind = Ran if isinstance(trained, Trained) else RanRegion
+    return kind(found.images, found.patients, found.rejected, found, **vars(trained))
 
 
 def demo(*, recipe: RecipeLike = "default", settings: Settings = (), workspace: WorkspaceLike = None) -> Ran:
@@ -62,7 +73,7 @@ def demo(*, recipe: RecipeLike = "default", settings: Settings = (), workspace: 
             (kept / file.path).write((made / file.path).read())
     # `new_root`, since the images' folder moves with the workspace.
     options: dict[str, Any] = {"name": "synthetic-demo", "synthetic": True, "new_root": True}
-    return run(
+    ran = run(
         str(kept / sheet.name),
         target="finding",
         recipe=recipe,
@@ -70,3 +81,4 @@ def demo(*, recipe: RecipeLike = "default", settings: Settings = (), workspace: 
         workspace=opened,
         **options,
     )
+    return cast(Ran, ran)

@@ -8,6 +8,8 @@ from typing import Literal, TypedDict, Unpack
 
 import pyarrow as pa
 
+from colpo_core.datasets.words import column_name
+from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.pipeline import cluster
 from colpo_core.pipeline.cohort import Cohort, Question, resolve_cohort
@@ -16,14 +18,16 @@ from colpo_core.pipeline.extract import Extracted
 from colpo_core.pipeline.learner import Learner
 from colpo_core.pipeline.learners import extract_for, learner_for
 from colpo_core.pipeline.record import lineage, recipe_to_log, record
+from colpo_core.pipeline.region_train import REGION_TARGETS, RegionTrained, train_region
 from colpo_core.pipeline.results import findings_of
 from colpo_core.pipeline.validation import cross_validate
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
+from colpo_core.recipes.schema import Recipe
 from colpo_core.registry.runs import start_run
 from colpo_core.registry.tracking import Tracking
 from colpo_core.registry.versions import check_model_name, default_model_name
 from colpo_core.report.findings import Findings
-from colpo_core.store.workspace import WorkspaceLike, open_workspace
+from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
 
 
 class CohortOptions(TypedDict, total=False):
@@ -67,11 +71,31 @@ def train(
     anonymous: bool = False,
     workspace: WorkspaceLike = None,
     **options: Unpack[CohortOptions],
-) -> Trained:
-    """Extract what is missing, cross-validate by patient, refit on everyone and register the model."""
-    chosen = load_recipe(recipe, settings)
-    cohort = resolve_cohort(open_workspace(workspace), dataset, Question(target, **options))
-    return conduct(Experiment.plan(cohort, chosen), model_name, anonymous)
+) -> Trained | RegionTrained:
+    """Extract what is missing, cross-validate by patient, refit on everyone and register the model.
+
+    The targets `lesion_mask` and `cervix_mask` train a region head.
+    """
+    chosen, question = load_recipe(recipe, settings), Question(target, **options)
+    return answer(open_workspace(workspace), dataset, question, chosen, model_name, anonymous)
+
+
+def answer(
+    workspace: Workspace,
+    dataset: str,
+    question: Question,
+    recipe: Recipe,
+    model_name: str | None,
+    anonymous: bool,
+    images: pa.Table | None = None,
+) -> Trained | RegionTrained:
+    if (mask := column_name(question.target)) not in REGION_TARGETS:
+        return conduct(
+            Experiment.plan(resolve_cohort(workspace, dataset, question), recipe), model_name, anonymous, images
+        )
+    if question != Question(question.target, question.where):
+        raise UserError(f"{mask} is a region and has no classes. Leave out --class, --positive and --patient-label.")
+    return train_region(dataset, mask, recipe, question.where, model_name, workspace)
 
 
 def conduct(experiment: Experiment, model_name: str | None, anonymous: bool, images: pa.Table | None = None) -> Trained:

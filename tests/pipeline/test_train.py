@@ -19,7 +19,8 @@ def rows(workspace, query):
 def test_the_headline_metrics_follow_from_the_predictions_table(trained):
     workspace, result = trained
     patients = colpo_core.sql(
-        "SELECT any_value(label) = 'lesion' AS ill, avg(probabilities['lesion']) AS chance, count(DISTINCT fold) AS folds "
+        "SELECT any_value(label) = 'lesion' AS ill, avg(probabilities['lesion']) AS chance, "
+        "count(DISTINCT fold) AS folds "
         f"FROM predictions WHERE run_id = '{result.run_id}' AND predicted IS NOT NULL GROUP BY patient",
         workspace=workspace,
     ).to_pandas()

@@ -1,0 +1,77 @@
+"""`colpo extract` beside the usual script, as whole processes, from JPEG files to committed Parquet."""
+
+import sys
+from functools import cache
+
+from timing import RESNET, colpo, ingested, photos, row, script, timed
+
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+BEST_BATCH = 4  # the usual script's, on a CPU
+
+
+@cache
+def usual(scratch, sheet, backbone=RESNET, batch=32, **environment):
+    arguments = [sheet.parent, scratch / "usual.npy", "--backbone", backbone, "--batch", batch]
+    return script("usual.py", *arguments, **environment).seconds
+
+
+def ours(scratch, sheet, *options, backbone=RESNET, **environment):
+    workspace = ingested(scratch, sheet)
+    run, result = colpo("extract", "bench", "--backbone", backbone, *options, *workspace, **environment)
+    assert result["extracted"] == len(sheet.read_text().splitlines()) - 1
+    return run, workspace
+
+
+def side_by_side(scratch, work, sheet, *options, backbone=RESNET, **environment):
+    run, workspace = ours(scratch, sheet, *options, backbone=backbone, **environment)
+    count = len(sheet.read_text().splitlines()) - 1
+    note = f"{count / run.seconds:.0f} images/s, {run.gigabytes:.1f} GB"
+    row(work, usual(scratch, sheet, backbone, **environment), run.seconds, note)
+    return run, workspace
+
+
+def small(scratch):
+    sheet = photos(scratch, 20)
+    _, workspace = side_by_side(scratch, "Extract 20 images", sheet)
+    again, result = colpo("extract", "bench", "--backbone", RESNET, *workspace)
+    assert result["extracted"] == 0
+    row("The same, with nothing new", usual(scratch, sheet, RESNET), again.seconds)
+    fresh = str(ingested(scratch, sheet)[1])
+    call = f"import colpo_core; colpo_core.extract('bench', backbones=[{RESNET!r}], workspace={fresh!r})"
+    row("Extract 20 images from Python", usual(scratch, sheet, RESNET), timed(sys.executable, "-c", call).seconds)
+
+
+def medium(scratch):
+    sheet = photos(scratch, 1000)
+    run, _ = side_by_side(scratch, "Extract 1,000 images", sheet)
+    row("The same, against the script at its best batch size", usual(scratch, sheet, RESNET, BEST_BATCH), run.seconds)
+
+
+def large(scratch):
+    sheet = photos(scratch, 10_000)
+    _, workspace = side_by_side(scratch, "Extract 10,000 images", sheet)
+    side_by_side(scratch, "The same in int8", sheet, "--precision", "int8")
+    nearest = (
+        "SELECT image_id FROM features WHERE block = 5 ORDER BY list_cosine_distance(gap, "
+        "(SELECT gap FROM features WHERE block = 5 LIMIT 1)) LIMIT 10"
+    )
+    scan = "import numpy as np, sys; x = np.load(sys.argv[1])[:, -2048:]\n"
+    scan += "print(np.argsort(-x @ x[0] / np.linalg.norm(x, axis=1))[:10])"
+    in_numpy = timed(sys.executable, "-c", scan, scratch / "usual.npy").seconds
+    row(
+        "SQL: the 10 nearest of 10,000, against NumPy on one file",
+        in_numpy,
+        colpo("sql", nearest, *workspace)[0].seconds,
+    )
+
+
+def megapixels(scratch):
+    side_by_side(scratch, "Extract 300 images of 6 megapixels", photos(scratch, 300, (2976, 1984)))
+
+
+def dinov2(scratch):
+    side_by_side(scratch, "Extract 1,000 images with DINOv2", photos(scratch, 1000), backbone=DINOV2)
+
+
+def avx2(scratch):
+    side_by_side(scratch, "Extract 500 images on AVX2 alone", photos(scratch, 500), ONEDNN_MAX_CPU_ISA="AVX2")

@@ -1,0 +1,86 @@
+"""One image: from a cold start, and from a warm server."""
+
+import base64
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import requests
+import usual
+from timing import RESNET, colpo, ingested, photos, row, script
+
+REPEATS = 30
+
+
+def latency(scratch):
+    sheet = photos(scratch, 36)
+    workspace, photo = ingested(scratch, sheet), sheet.parent / "0.jpg"
+    _, trained = colpo(
+        "train", "bench", "--target", "grade", "--recipe", "cbf-resnet50", "--set", "variations=1", *workspace
+    )
+    bare = min(script("usual.py", photo, scratch / "one.npy").seconds for _ in range(3))
+    ours = min(colpo("predict", trained["model"], photo, *workspace)[0].seconds for _ in range(3))
+    row("Predict one image from a cold start", bare, ours, "best of 3")
+
+    model = usual.load(RESNET)
+    eager = _median(lambda: usual.extract(model, [photo]))
+    row(
+        "A served cbf-resnet50 over HTTP, warm, against eager fp32 in process",
+        eager,
+        _served(trained, photo),
+        f"median of {REPEATS}",
+    )
+
+
+def _median(call):
+    seconds = []
+    for _ in range(REPEATS + 5):
+        started = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds[5:])
+
+
+def _served(trained, photo):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "models",
+        "serve",
+        "-m",
+        trained["model"],
+        "--env-manager",
+        "local",
+        "-p",
+        str(port),
+    ]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"MLFLOW_TRACKING_URI": trained["tracking_uri"], "PATH": path}
+    server = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    body, session = (
+        {"dataframe_records": [{"image": base64.b64encode(photo.read_bytes()).decode()}]},
+        requests.Session(),
+    )
+
+    def ask():
+        assert session.post(f"http://127.0.0.1:{port}/invocations", json=body).json()["predictions"][0]["label"]
+
+    try:
+        for _ in range(120):
+            with suppress(requests.ConnectionError):
+                ask()
+                break
+            time.sleep(0.5)
+        return _median(ask)
+    finally:
+        for process in (*server.children(recursive=True), server):
+            process.kill()
