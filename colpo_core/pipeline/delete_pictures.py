@@ -9,7 +9,7 @@ from typing import Any
 
 from colpo_core.files import Location
 from colpo_core.report.redact import without_images
-from colpo_core.store.workspace import PICTURE_FOLDERS, Workspace
+from colpo_core.store.workspace import ARTIFACT_FOLDERS, PICTURE_FOLDERS, Workspace
 
 Ids = frozenset[str]
 
@@ -34,8 +34,8 @@ class Pictures:
 
     def unreached(self) -> list[str]:
         """Runs that were logged to a tracking server other than the present one."""
-        artifacts = self.workspace.root / "artifacts"
-        here = {run_id for experiment in artifacts.names() for run_id in _folders(artifacts / experiment)}
+        experiments = [one for name in ARTIFACT_FOLDERS for one in _inside(self.workspace.root / name)]
+        here = {run.name for experiment in experiments for run in _inside(experiment)}
         return sorted(self.runs.intersection((self.workspace.root / "runs").names()) - here - set(self._on_server()))
 
     def _on_server(self) -> dict[str, Any]:
@@ -88,8 +88,8 @@ def _clean(
     return False
 
 
-def _folders(place: Location) -> list[str]:
-    return place.names() if place.is_folder() else []
+def _inside(place: Location) -> list[Location]:
+    return [place / name for name in place.names()] if place.is_folder() else []
 
 
 def _walk(store: Any, folder: str | None = None) -> Iterator[str]:

@@ -101,7 +101,7 @@ def erase_rows(ledger: Ledger, pick: Picker) -> None:
         found = ((table, _keyed(ledger, ledger.rows(base, table))) for table in _tables(base))
         return [ledger.write(Part(table, rows.filter(~pick(table, rows))) for table, rows in found)], base.about
 
-    if count_rows(ledger, pick):
+    while count_rows(ledger, pick):  # a shard that was added meanwhile is kept as it is
         ledger.revise(restated)
 
 

@@ -13,7 +13,8 @@ from colpo_core.files import Location
 
 FORMAT = 1
 MARKER = "workspace.json"
-PICTURE_FOLDERS = ("runs", "artifacts", "explanations")
+ARTIFACT_FOLDERS = ("artifacts", "server-artifacts")
+PICTURE_FOLDERS = ("runs", "explanations", *ARTIFACT_FOLDERS)
 FOLDERS = ("tables", "commits", "scratch", "checkpoints", *PICTURE_FOLDERS)
 
 

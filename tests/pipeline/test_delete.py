@@ -175,3 +175,17 @@ def test_a_real_workspace_forgets_her_for_good(trained, copied, sheet, colpo, mo
     assert colpo("ingest", sheet, "--name", "clinic").items() >= {"images": 34, "forgotten": 2}.items()
     assert colpo("ingest", sheet, "--name", "again")["images"] == 34
     assert not traces(workspace, *her["ids"])
+
+
+@pytest.mark.slow
+def test_her_pictures_go_from_a_teams_tracking_store(workspace, colpo, tmp_path, monkeypatch):
+    from colpo_core.registry.tracking import Tracking
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/team.db")
+    client = Tracking(workspace).client
+    run_id = client.create_run(client.create_experiment("team", (tmp_path / "team").as_uri())).info.run_id
+    client.log_artifacts(run_id, (workspace.root / "runs/first").path)
+    add_run(workspace, run_id, "clinic", rows_of(range(12)))
+    assert f"runs:/{run_id}/report.html" in colpo("delete", "clinic", "--patient", "P1", "--yes")["pictures"]
+    team = open_workspace(tmp_path / "team")
+    assert (traces(team, *HERS, "P1/"), len(traces(team, image_id(1)))) == ([], 2)

@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -68,9 +69,10 @@ def test_a_query_in_each_format(colpo):
 
 
 def test_csv_holds_every_kind_of_value_and_no_rows(colpo):
-    query = "SELECT MAP {'é': 0.5::DOUBLE} m, 'a'::BLOB b, NULL n, -1.5 d, true t, DATE '2020-01-02' w, '=x'::ENUM('=x') e, 1 e"
+    query = """SELECT MAP {'é': 0.5::DOUBLE} m, 'a'::BLOB b, NULL n, -1.5 d, true t, DATE '2020-01-02' w,
+        '=x'::ENUM('=x') e, 1 e"""
     colpo("export", "q.csv", "--query", query)
-    with open("q.csv", encoding="utf-8") as file:  # noqa: PTH123
+    with Path("q.csv").open(encoding="utf-8") as file:
         assert list(csv.reader(file)) == [
             ["m", "b", "n", "d", "t", "w", "e", "e_"],
             ['{"é": 0.5}', "61", "", "-1.5", "true", "2020-01-02", "'=x", "1"],

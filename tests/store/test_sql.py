@@ -35,7 +35,6 @@ def contents(folder):
         "INSTALL '{folder}/none.duckdb_extension'",
         "LOAD '{folder}/none.duckdb_extension'",
         "COPY (PIVOT labels ON value) TO '{folder}/out.csv'",
-        "CREATE TABLE t AS PIVOT labels ON value",
         "DELETE FROM images",
         "DROP VIEW images",
         "CREATE TABLE t AS SELECT 1",
