@@ -123,7 +123,8 @@ def planted(model: PooledClassifier, images: int) -> None:
         photo = synthetic_photo(seed, lesion=True)
         frame = Frame.of(encoded(photo.pixels), model.preprocessing)
         subject = Subject(model, frame.prepared.pixels, explained=1)
-        maps = {name: frame.spanning(method.attribute(subject).map) for name, method in METHODS.items()}
+        usable = (method for method in METHODS.values() if not method.objection(model))
+        maps = {method.name: frame.spanning(method.attribute(subject).map) for method in usable}
         maps |= baselines(frame.size, seed)
         rows.append({name: localisation(values, photo.lesion_mask).peak_inside for name, values in maps.items()})
     print(f"Peaks on the lesion, of {images}:\n{pd.DataFrame(rows).sum().to_string()}")

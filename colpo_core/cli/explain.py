@@ -37,8 +37,8 @@ def show(result: list[Explanation] | ExplainedRun) -> str:
     "--method",
     multiple=True,
     metavar="NAME",
-    help="evidence, gradcam, gradcam++, ensemble, shap or lime; may be repeated. "
-    "Default: evidence for a linear model, else gradcam.",
+    help="evidence, gradcam, gradcam++, ensemble, shap, lime or region; may be repeated. "
+    "Default: region for a model trained on masks, evidence for a linear one, else gradcam.",
 )
 @click.option(
     "--class",

@@ -27,7 +27,7 @@ def _weights_of_positive_gradients(activations: np.ndarray, gradients: np.ndarra
 def _cam(subject: Subject, weigh: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Attribution:
     """From 0 to 1."""
     grids = [np.tensordot(weigh(a, gradients), a, 1) for a, gradients in _activations_and_gradients(subject)]
-    return Attribution(normalised(blended(grids, subject.size).clip(min=0)))
+    return Attribution(normalised(blended(grids, subject.size).clip(min=0)), thresholds=THRESHOLDS)
 
 
 def _activations_and_gradients(subject: Subject) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -40,10 +40,10 @@ class Frame:
         files = self._map_and_overlay("", whole)
         for name, part in attribution.parts.items():
             files |= self._map_and_overlay(f"{name}_", self.spanning(part))
-        for threshold in method.thresholds:
+        for threshold in attribution.thresholds:
             mask = whole >= threshold
-            files[f"mask_{threshold}.png"] = encoded(mask)
-            files[f"outline_{threshold}.jpg"] = encoded(outlined(self.photo, mask))
+            files[f"mask_{threshold:.2g}.png"] = encoded(mask)
+            files[f"outline_{threshold:.2g}.jpg"] = encoded(outlined(self.photo, mask))
         return files
 
     def _map_and_overlay(self, prefix: str, values: np.ndarray) -> dict[str, bytes]:

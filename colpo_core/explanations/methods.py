@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from colpo_core.explanations.evidence import evidence
 from colpo_core.explanations.subject import Attribution, Subject
 from colpo_core.models.classifier import Classifier
 from colpo_core.models.pooled import PooledClassifier
+from colpo_core.models.region import PRESENT, RegionClassifier
 from colpo_core.networks.weights import RESNETS
 
 
@@ -21,10 +23,24 @@ class Method:
     objection: Callable[[Classifier], str | None] = lambda _: None  # why it cannot explain a model
     sampled: bool = False  # it runs the model hundreds of times
     additive: bool = False  # its map's sum means something, and is kept at any size
-    thresholds: tuple[float, ...] = ()  # at which its map is also given as a mask
+
+
+def _region(subject: Subject) -> Attribution:
+    """A model that was trained on masks draws its own map, of probabilities."""
+    classifier = cast(RegionClassifier, subject.classifier)
+    present = classifier.region(subject.pixels[None])[0].astype(np.float32)
+    if classifier.target.classes[subject.explained] != PRESENT:
+        return Attribution(1 - present)
+    return Attribution(present, thresholds=() if classifier.threshold is None else (classifier.threshold,))
+
+
+def _not_trained_on_masks(classifier: Classifier) -> str | None:
+    return None if isinstance(classifier, RegionClassifier) else "it was not trained on masks"
 
 
 def _without_positions(classifier: Classifier) -> str | None:
+    if isinstance(classifier, RegionClassifier):
+        return "it draws its own map"
     if not isinstance(classifier, PooledClassifier) or classifier.descriptor != "tokens":
         return None
     if any(weights.architecture in RESNETS for weights in classifier.weights):  # known without loading them
@@ -43,9 +59,10 @@ def _not_linear(classifier: Classifier) -> str | None:
 METHODS = {
     method.name: method
     for method in (
+        Method("region", _region, _not_trained_on_masks),
         Method("evidence", evidence, _not_linear, additive=True),
-        Method("gradcam", cams.gradcam, _without_positions, thresholds=cams.THRESHOLDS),
-        Method("gradcam++", cams.gradcam_plus_plus, _without_positions, thresholds=cams.THRESHOLDS),
+        Method("gradcam", cams.gradcam, _without_positions),
+        Method("gradcam++", cams.gradcam_plus_plus, _without_positions),
         Method("ensemble", perturbation.ensemble, sampled=True),
         Method("shap", perturbation.shap_map, sampled=True),
         Method("lime", perturbation.lime_map, sampled=True),

@@ -57,3 +57,4 @@ class Attribution:
     map: np.ndarray  # over the prepared pixels; higher speaks for the class
     parts: dict[str, np.ndarray] = field(default_factory=dict)  # the maps that this one was made from
     shares: dict[str, float] | None = None  # of the score, by block
+    thresholds: tuple[float, ...] = ()  # at which the map is also given as a mask

@@ -10,13 +10,13 @@ import yaml
 
 from colpo_core.datasets.words import quoted, value_key
 from colpo_core.errors import UserError
-from colpo_core.evaluation.target import Target
 from colpo_core.explanations.frame import Frame, file_name
 from colpo_core.explanations.methods import Method, choose_methods
 from colpo_core.explanations.subject import Subject
 from colpo_core.files import Location
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier
+from colpo_core.models.region import PRESENT, RegionClassifier
 from colpo_core.pipeline.predict import Images, image_files, open_model
 from colpo_core.progress import progress
 from colpo_core.registry.versions import Found
@@ -56,7 +56,7 @@ def explain(
         raise UserError(f"The seed is {seed}. Give a number from 0 to {2**32 - 1}.")
     files, opened = image_files(images), open_workspace(workspace)
     with open_model(opened, model) as (classifier, found):
-        methods, asked = choose_methods(classifier, method), class_number(classifier.target, for_class)
+        methods, asked = choose_methods(classifier, method), class_number(classifier, for_class)
         folder = Location.of(out) if out else opened.root / f"explanations/{run_of(found)}"
         if folder.is_file():
             raise UserError(f"{folder} is a file. Give --out a folder.")
@@ -73,7 +73,11 @@ def run_of(found: Found) -> str:
     return yaml.safe_load((found.folder / "MLmodel").read_bytes())["run_id"]
 
 
-def class_number(target: Target, name: str | None) -> int | None:
+def class_number(classifier: Classifier, name: str | None) -> int | None:
+    """None stands for the predicted class. A region model shows its region, even where it finds little of it."""
+    target = classifier.target
+    if name is None and isinstance(classifier, RegionClassifier):
+        name = PRESENT
     keys = [value_key(one) for one in target.classes]
     if name is not None and value_key(name) not in keys:
         raise UserError(f'The model has no class "{name}". Choose from {quoted(target.classes)}.')

@@ -20,7 +20,6 @@ from colpo_core.explanations.methods import Method, choose_methods
 from colpo_core.explanations.summary import BASELINES, MethodScores, Verdicts, method_scores, table_8
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier
-from colpo_core.models.pooled import PooledClassifier
 from colpo_core.pipeline import cluster
 from colpo_core.pipeline.delete import honour_deletions
 from colpo_core.pipeline.explain import class_number, run_of
@@ -82,7 +81,7 @@ def explain_run(
         images = with_folds(opened, run_id, found)
         if for_class is None and images.lesion_mask.notna().any():
             for_class = target.positive or target.classes[-1]
-        asked = class_number(target, for_class)
+        asked = class_number(classifier, for_class)
         for_class = None if asked is None else target.classes[asked]
         images, left_out = _selected(opened, found, images, where, limit)
 
@@ -181,7 +180,7 @@ def _compute(
         for same in files.values()
     ]
     batch = (1, 2) if any(method.sampled for methods in todo.methods for method in methods) else (8, 32)
-    weights = classifier.weights if isinstance(classifier, PooledClassifier) else ()
+    weights = getattr(classifier, "weights", ())  # a trained network has its own in its state
     start = partial(Explainer, Job(photos, run_id, classifier, tuple(map(Shipped.of, weights)), asked))
     unusable = {}
     try:

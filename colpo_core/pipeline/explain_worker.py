@@ -15,7 +15,6 @@ from colpo_core.explanations.methods import METHODS, Method
 from colpo_core.explanations.subject import Attribution, Subject
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier
-from colpo_core.models.pooled import PooledClassifier
 from colpo_core.models.saving import decode_state
 from colpo_core.pipeline.masks import read_mask
 from colpo_core.pipeline.photos import Photos
@@ -52,8 +51,8 @@ class Explainer:
         job.photos.check_visible()
         limit_threads(threads)
         self.job, self.registered = job, job.classifier
-        if isinstance(job.classifier, PooledClassifier):
-            self.registered = replace(job.classifier, weights=tuple(one.here() for one in job.weights))
+        if job.weights:
+            self.registered = replace(job.classifier, weights=tuple(one.here() for one in job.weights))  # type: ignore[call-arg]
         self.model_of = lru_cache(maxsize=2)(self._load)
 
     def work(self, rows: list[Row], again: bool) -> list[Done]:
@@ -111,7 +110,8 @@ class Explainer:
 def _scores(frame: Frame, subject: Subject, found: dict[str, Attribution], lesion: np.ndarray) -> dict[str, Row]:
     """For every map, and for the random and the centre map."""
     squares = _with_parts(found)
-    wholes = {name: frame.spanning(values) for name, values in squares.items()}
+    # What the crop kept from the model ranks last, below evidence against the class.
+    wholes = {name: frame.spanning(values - values.min()) for name, values in squares.items()}
     for name, whole in scoring.baselines(frame.size, subject.seed).items():
         seen = whole[window(frame.prepared.box, frame.size)]
         wholes[name], squares[name] = whole, stretched(seen, (subject.size, subject.size))
