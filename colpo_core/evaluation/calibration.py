@@ -1,55 +1,57 @@
 """From held-out scores to probabilities, and to the threshold that reaches a sensitivity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
 
-from colpo_core.evaluation.linear import softmax
+from colpo_core.evaluation.linear import hedged, softmax
 
-# In standard deviations of the scores. Above zero, so that noise in a few patients cannot reverse a ranking.
-LEAST_SLOPE = 0.1
+# Slopes are in standard deviations of the scores. Noise in a few patients must neither reverse a ranking nor
+# turn it into a step.
+LEAST_SLOPE, USUAL_SLOPE = 0.1, 3.0
+MOST_DOUBT = 0.25  # the share of patients whose label may be put down to chance
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """One temperature keeps scores linear in the features, so evidence maps stay exact."""
+    """One temperature keeps the logits linear in the features, so evidence maps stay exact."""
 
     slope: float
     offsets: np.ndarray  # [classes]
     effects: np.ndarray  # [covariates, classes]
+    doubt: np.ndarray  # [classes]
 
     def __call__(self, scores: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        return softmax(self.slope * scores + self.offsets + covariates @ self.effects)
+        return hedged(softmax(self.slope * scores + self.offsets + covariates @ self.effects), self.doubt)
 
 
 def calibrate(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, covariates: np.ndarray) -> Calibration:
-    """Logistic regression of held-out labels on the scores, and on any standardised clinical covariates.
+    """Logistic regression of held-out patients' labels on their scores and standardised clinical covariates.
 
-    Each patient's `weights` sum to one.
+    Without the doubt, a few confident errors, such as lesions hidden in the canal, flatten the whole curve.
     """
     classes, centre = scores.shape[1], scores.mean(0)
     spread = float((scores - centre).std()) or 1.0
-    standard = (scores - centre) / spread
+    standard, patients = (scores - centre) / spread, np.bincount(labels, weights, classes)
     # Platt's smoothing: n patients without an error do not justify a certainty beyond (n + 1) / (n + 2).
-    doubt = (1 / (np.bincount(labels, weights, classes) + 2))[labels, None]
-    wanted = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+    slack = (1 / (patients + 2))[labels, None]
+    wanted = weights[:, None] * np.where(np.eye(classes, dtype=bool)[labels], 1 - slack, slack / (classes - 1))
 
     def unpacked(parameters: np.ndarray) -> Calibration:
-        return Calibration(parameters[0], parameters[1 : 1 + classes], parameters[1 + classes :].reshape(-1, classes))
+        slope, doubt, offsets, effects = np.split(parameters, [1, 2, 2 + classes])
+        return Calibration(slope[0], offsets, effects.reshape(-1, classes), doubt * patients / patients.sum())
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(parameters: np.ndarray) -> float:
         trial = unpacked(parameters)
-        probabilities = trial(standard, covariates)
-        error = weights[:, None] * (probabilities - wanted)
-        value = -(weights[:, None] * wanted * np.log(probabilities + 1e-300)).sum() + (trial.effects**2).sum() / 2
-        return value, np.r_[(error * standard).sum(), error.sum(0), (covariates.T @ error + trial.effects).ravel()]
+        prior = (trial.slope / USUAL_SLOPE) ** 2 + (trial.effects**2).sum()
+        return (prior / 2 - (wanted * np.log(trial(standard, covariates) + 1e-300)).sum()) / patients.sum()
 
     others = classes * (1 + covariates.shape[1])
-    bounds = [(LEAST_SLOPE, None)] + [(None, None)] * others
-    best = unpacked(minimize(loss, np.r_[1.0, np.zeros(others)], jac=True, method="L-BFGS-B", bounds=bounds).x)
+    bounds = [(LEAST_SLOPE, None), (0, MOST_DOUBT)] + [(None, None)] * others
+    best = unpacked(minimize(loss, np.r_[1.0, 0.1, np.zeros(others)], method="L-BFGS-B", bounds=bounds).x)
     slope = best.slope / spread
-    return Calibration(slope, best.offsets - slope * centre, best.effects)
+    return replace(best, slope=slope, offsets=best.offsets - slope * centre)
 
 
 def threshold_for(sensitivity: float, positives: np.ndarray) -> float:

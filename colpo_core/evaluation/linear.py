@@ -18,3 +18,8 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     """As scipy's, which a served model would otherwise have to install and import."""
     odds = np.exp(scores - scores.max(-1, keepdims=True), dtype=np.float64)
     return odds / odds.sum(-1, keepdims=True)
+
+
+def hedged(probabilities: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    """Each class keeps its `doubt` as a least probability, since some labels cannot be told from any photo."""
+    return probabilities * (1 - doubt.sum()) + doubt

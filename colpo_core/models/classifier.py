@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from colpo_core.errors import UserError
-from colpo_core.evaluation.linear import softmax
+from colpo_core.evaluation.linear import hedged, softmax
 from colpo_core.evaluation.target import Target
 from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
 from colpo_core.models.clinical import Column, Values, encode, standardise
@@ -73,7 +73,7 @@ class Classifier(ABC):
         return self.scores(pixels), None
 
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
-        """From the pixels alone: nothing is declined, and clinical inputs count as unknown."""
+        """The logits' softmax: nothing is declined or hedged, and clinical inputs count as unknown."""
         return softmax(self.scores(pixels))
 
     def predict(self, images: Iterable[bytes], values: Iterable[Values] | None = None) -> Iterator[Answer]:
@@ -89,7 +89,7 @@ class Classifier(ABC):
         if self.clinical:
             centre, scale, effects = (self.state[f"clinical_{part}"] for part in ("centre", "scale", "effects"))
             scores = scores + standardise(encoded, centre, scale) @ effects
-        found = zip(softmax(scores), reasons_to_decline(self.state, looks), strict=True)
+        found = zip(hedged(softmax(scores), self.state["doubt"]), reasons_to_decline(self.state, looks), strict=True)
         return [Answer(None, None, reason) if reason else self.answer(row) for row, reason in found]
 
     def answer(self, probabilities: np.ndarray) -> Answer:

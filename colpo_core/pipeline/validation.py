@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from colpo_core.evaluation.calibration import calibrate, threshold_for
+from colpo_core.evaluation.calibration import Calibration, calibrate, threshold_for
 from colpo_core.evaluation.metrics import first_by, mean_by
 from colpo_core.evaluation.ridge import case_weights
 from colpo_core.models.classifier import Answer, State
@@ -66,15 +66,17 @@ def _finish(
     centre, scale = known.mean(0).filled(0), np.where(known.std(0).filled(0) > 0, known.std(0).filled(0), 1)
     covariates = standardise(encoded, centre, scale)
 
-    def calibrated(examples: pd.DataFrame, scores: np.ndarray):  # type: ignore[no-untyped-def]
-        labels = examples.label.to_numpy()
-        weights = case_weights(labels, examples.case_id.to_numpy(), learner.recipe.balance)
-        return calibrate(scores, labels, weights, covariates[examples.row])
+    def calibrated(examples: pd.DataFrame, scores: np.ndarray) -> Calibration:
+        cases = examples.case_id.to_numpy()
+        labels = first_by(cases, examples.label.to_numpy())
+        weights = case_weights(labels, np.unique(cases), learner.recipe.balance)
+        return calibrate(mean_by(cases, scores), labels, weights, first_by(cases, covariates[examples.row]))
 
     calibration = calibrated(held_out, learned.held_out_scores)
     state = learned.state | fit_screening(
         inputs.looks[originals.position.to_numpy()], originals.fold_group.to_numpy(), needs_cervix
     )
+    state["doubt"] = calibration.doubt
     weight, bias = learner.output_layer(learned.state)
     state[weight] = (calibration.slope * state[weight]).astype(state[weight].dtype)
     state[bias] = (calibration.slope * state[bias] + calibration.offsets).astype(state[bias].dtype)
