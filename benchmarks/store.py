@@ -91,8 +91,8 @@ def load_default(folder: Path, count: int) -> float:
     import pyarrow.parquet as pq
 
     def read():
-        column = pq.read_table(folder / "default.parquet")["features"]
-        return (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).flatten().to_numpy()
+        chunks = pq.read_table(folder / "default.parquet")["features"]
+        return (chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()).flatten().to_numpy()
 
     return best_of_three(lambda: read().reshape(count, -1), count)
 

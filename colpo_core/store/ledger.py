@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from colpo_core.files import Location
 from colpo_core.store.manifests import Manifest, Manifests
-from colpo_core.store.shards import File, Shard, encode, name_damage, read_files, readers
+from colpo_core.store.shards import File, Shard, encode, find_spans, name_damage, read_files, readers
 from colpo_core.store.tables import TABLES, Table
 from colpo_core.store.workspace import Workspace
 
@@ -114,9 +114,11 @@ class Ledger:
             for table, rows, block in parts:
                 below = "" if block is None else f"block={block}/"
                 path = f"{self._partition(table)}/{below}{shard}.parquet"
-                data = encode(rows.select(table.stored.names).cast(table.stored))
+                data = encode(rows := rows.select(table.stored.names).cast(table.stored))
                 (self.root / path).write(data)
-                files.append(File(table.name, path, len(rows), len(data), zlib.crc32(data), block))
+                files.append(
+                    File(table.name, path, len(rows), len(data), zlib.crc32(data), block, find_spans(rows, data))
+                )
         except OSError:  # on a full disk, the next attempt needs this room
             self.remove(file.path for file in files)
             raise
