@@ -6,6 +6,7 @@ import numpy as np
 
 from colpo_core.explanations.maps import blended, normalised
 from colpo_core.explanations.subject import Attribution, Subject
+from colpo_core.models.pooled import PooledClassifier
 
 THRESHOLDS = (0.3, 0.5, 0.6)
 
@@ -27,7 +28,11 @@ def _weights_of_positive_gradients(activations: np.ndarray, gradients: np.ndarra
 def _cam(subject: Subject, weigh: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Attribution:
     """From 0 to 1."""
     grids = [np.tensordot(weigh(a, gradients), a, 1) for a, gradients in _activations_and_gradients(subject)]
-    return Attribution(normalised(blended(grids, subject.size).clip(min=0)), thresholds=THRESHOLDS)
+    cam = blended(grids, subject.size)
+    if isinstance(subject.classifier, PooledClassifier):
+        # Its head was fitted to centred features, so zero means nothing: the map would be empty or full.
+        cam -= cam.mean()
+    return Attribution(normalised(cam.clip(min=0)), thresholds=THRESHOLDS)
 
 
 def _activations_and_gradients(subject: Subject) -> list[tuple[np.ndarray, np.ndarray]]:

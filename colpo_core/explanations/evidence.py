@@ -12,6 +12,8 @@ from colpo_core.models.pooled import PooledClassifier
 if TYPE_CHECKING:
     from colpo_core.models.pooled import Term
 
+_RIM = 0.03  # of the side
+
 
 def evidence(subject: Subject) -> Attribution:
     """A map that sums to the score. What has no position, the bias and any class token, is spread evenly."""
@@ -34,4 +36,9 @@ def _by_position(term: "Term", contrast: np.ndarray) -> np.ndarray:
     # Cells that tie for a channel's maximum share its contribution.
     most = activations.max(axis=1)
     winners = activations == most[:, None]
-    return ((weight * most / winners.sum(axis=1)) @ winners).reshape(height, width)
+    grid = ((weight * most / winners.sum(axis=1)) @ winners).reshape(height, width)
+    # Many channels peak at the rim of every image, where they answer to the network's padding and not to a place.
+    rim = int(_RIM * height) + 1
+    inner = np.zeros_like(grid)
+    inner[rim:-rim, rim:-rim] = grid[rim:-rim, rim:-rim]
+    return inner + (grid.sum() - inner.sum()) / grid.size

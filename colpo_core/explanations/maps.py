@@ -32,7 +32,17 @@ def softened(values: np.ndarray, share_of_side: float) -> np.ndarray:
 def blended(grids: Sequence[np.ndarray], side: int) -> np.ndarray:
     """The grids of several blocks as one square map with the same sum."""
     total = np.sum([stretched(grid, (side, side), keep_sum=True) for grid in grids], axis=0)
-    return softened(total, _BLENDING) if len(grids) > 1 else total
+    return _evenly_blurred(total) if len(grids) > 1 else total
+
+
+def _evenly_blurred(values: np.ndarray) -> np.ndarray:
+    """Noise comes out equally strong everywhere. A mirrored border would double it in the corners, and peak there."""
+    places, mean = np.linspace(0, 1, len(values), dtype=np.float32), values.mean()
+    kernel = np.exp(-0.5 * ((places[:, None] - places) / _BLENDING) ** 2)
+    length = np.linalg.norm(kernel, axis=1, keepdims=True)
+    kernel *= length.max() / length / kernel.sum(axis=1).max()
+    blurred = kernel @ (values - mean) @ kernel.T
+    return blurred + (mean - blurred.mean())
 
 
 def in_frame(values: np.ndarray, box: Box, size: Size, keep_sum: bool = False) -> np.ndarray:

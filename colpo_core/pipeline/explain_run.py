@@ -14,6 +14,7 @@ from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
+from mlflow.exceptions import MlflowException
 
 from colpo_core.errors import UserError
 from colpo_core.explanations.methods import Method, choose_methods
@@ -77,8 +78,7 @@ def explain_run(
     photos.check_visible()
     with open_model(opened, model) as (classifier, version):
         run_id, target, methods = run_of(version), classifier.target, choose_methods(classifier, method)
-        run = _logged_run(opened, run_id)
-        images = with_folds(opened, run_id, found)
+        images, run = with_folds(opened, run_id, found), _logged_run(opened, run_id)
         if for_class is None and images.lesion_mask.notna().any():
             for_class = target.positive or target.classes[-1]
         asked = class_number(classifier, for_class)
@@ -203,7 +203,10 @@ def _compute(
 
 def _logged_run(workspace: Workspace, run_id: str) -> Run:
     tracking = Tracking(workspace)
-    return Run(tracking, tracking.client.get_run(run_id).info.experiment_id, run_id)
+    try:
+        return Run(tracking, tracking.client.get_run(run_id).info.experiment_id, run_id)
+    except MlflowException as error:
+        raise UserError(f"The model's run cannot be reached: {error.message}. Check MLFLOW_TRACKING_URI.") from None
 
 
 def _log(run: Run, result: ExplainedRun, where: str | None, limit: int | None) -> None:

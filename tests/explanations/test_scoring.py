@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from colpo_core.explanations.maps import in_frame
+from colpo_core.explanations.maps import blended, in_frame
 from colpo_core.explanations.scoring import Localisation, area_under, deletion_curves, localisation
 from colpo_core.explanations.subject import Subject
 from colpo_core.explanations.summary import table_8
@@ -53,3 +53,9 @@ def test_table_8_counts_one_method_where_the_other_fails():
     )
     assert [row.correct for row in table_8(rows)] == [2, 2, 3, 3, 1, 0, 1]
     assert table_8(rows[rows.method != "lime"]) == []
+
+
+def test_blending_favours_no_corner():
+    rng = np.random.default_rng(0)
+    spread = np.std([blended(list(rng.normal(size=(2, 32, 32))), 32) for _ in range(300)], axis=0)
+    assert spread[0, 0] == pytest.approx(spread[16, 16], rel=0.25)
