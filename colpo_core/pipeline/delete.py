@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from colpo_core.errors import UserError
 from colpo_core.pipeline.delete_pictures import Pictures
 from colpo_core.store.catalog import dataset_ledger, descriptions, find_dataset, read_dataset
 from colpo_core.store.erasure import (
+    NONE,
     Erasure,
     Subject,
     among,
@@ -23,9 +25,9 @@ from colpo_core.store.erasure import (
 from colpo_core.store.forgotten import EVERY_SITE, add_forgotten, patient_hash, read_forgotten
 from colpo_core.store.ledger import Ledger
 from colpo_core.store.rewriting import drop_images, stored_images
-from colpo_core.store.runs import run_ledger
+from colpo_core.store.runs import records, run_ledger
 from colpo_core.store.scratch import sweep_scratch
-from colpo_core.store.tables import IMAGES
+from colpo_core.store.tables import COHORTS, IMAGES, Table
 from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
 
 
@@ -75,7 +77,7 @@ def delete(
     pictures = Pictures(opened, erasure.gone | unlisted | read_forgotten(opened).images, erasure.images, runs)
     if yes:
         add_forgotten(opened, (), () if patient is None else erasure.gone, [(hashed, run) for run in runs])
-    cleaned = pictures.remove(really=yes)
+    cleaned, models = pictures.remove(really=yes), _models(opened, erasure, runs)
     if yes:
         _erase(opened, erasure, unlisted)
     return Deleted(
@@ -89,7 +91,7 @@ def delete(
         rows=dict(sum(map(Counter, counts.values()), Counter())),
         pictures=cleaned,
         runs=sorted(runs),
-        models=_models(opened, runs),
+        models=models,
         unreached=pictures.unreached(),
     )
 
@@ -181,6 +183,18 @@ def _listed(workspace: Workspace) -> set[str]:
     return {image_id for rows in _patient_rows(workspace) for image_id in rows["image_id"].unique().to_pylist()}
 
 
-def _models(workspace: Workspace, runs: set[str]) -> list[str]:
-    found = (run_ledger(workspace, run).snapshot().about for run in runs)
-    return sorted({about["model"] for about in found if about and about.get("trained")})
+def _models(workspace: Workspace, erasure: Erasure, runs: set[str]) -> list[str]:
+    """Those trained on her rows, or on one of her photos under another name."""
+
+    def has_her_photo(table: Table, _: pa.Table) -> pc.Expression:
+        return among("image_id", erasure.images) if table is COHORTS else NONE
+
+    return sorted(
+        record.model
+        for run_id, record in records(workspace).items()
+        if record.trained
+        and (
+            (run_id in runs and record.dataset == erasure.subject.dataset)
+            or count_rows(run_ledger(workspace, run_id), has_her_photo)
+        )
+    )

@@ -69,7 +69,9 @@ def test_she_is_gone_and_the_others_are_whole(workspace, colpo):
 def test_a_photo_that_another_uses_keeps_its_vectors(workspace, colpo):
     add_dataset(workspace, "other", rows_of([2]))
     add_dataset(workspace, "clinic", rows_of(range(12)) + rows_of([3], patient="Q", path="Q/1.jpg"))
-    assert colpo("delete", "clinic", "--patient", "P1", "--yes")["shared"] == 2
+    add_run(workspace, "elsewhere", "other", rows_of([2]))
+    result = colpo("delete", "clinic", "--patient", "P1", "--yes")
+    assert (result["shared"], result["models"]) == (2, ["models:/elsewhere/1", "models:/first/1"])
     assert stored(workspace) == list(range(12))
     assert colpo("sql", "SELECT dataset FROM images WHERE patient = 'P1'") == [{"dataset": "other"}]
     assert colpo("sql", f"SELECT dataset FROM fingerprints WHERE image_id = '{HERS[0]}'") == [{"dataset": "other"}]

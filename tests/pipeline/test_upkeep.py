@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
 import colpo_core
+from colpo_core.cli.main import colpo as commands
 from colpo_core.errors import UserError
 from colpo_core.imaging.synthetic import write_synthetic
 from colpo_core.store.features import feature_ledger
@@ -172,3 +174,17 @@ def test_repair_sweeps_after_killed_jobs_and_spares_running_ones(workspace, colp
         assert [file.name for file in find(workspace, "scratch/*/[!.]*")] == ["needed"]
     assert (old.is_file(), fresh.is_file(), find(workspace, "scratch/*")) == (False, True, [])
     assert_plain_readers_agree(workspace.root.path)
+
+
+def test_results_in_words(workspace, tmp_path):
+    def said(*arguments):
+        return CliRunner().invoke(commands, arguments, catch_exceptions=False).stdout
+
+    assert "clinic" in said("datasets")
+    assert TINY.id in said("feature-sets")
+    assert "m.rows.csv says which image" in said("export", str(tmp_path / "m.npy"), "--dataset", "clinic")
+    assert "Pass --yes" in said("delete", "clinic")
+    assert "models:/first/1" in said("delete", "clinic", "--patient", "P1", "--yes")
+    assert said("repair") == "No file is damaged.\n"
+    find(workspace, "tables/labels/*/*")[0].unlink()
+    assert "`colpo ingest` again for:\n  clinic" in said("repair")
