@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
+from colpo_core.environment import in_ray_job
 from colpo_core.errors import UserError
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.hardware import HALF_PRECISIONS, best_precision, local_device
@@ -115,6 +116,6 @@ def _tracking(place: WorkspaceLike) -> str:
     from colpo_core.registry.tracking import Tracking
 
     tracking = Tracking(open_workspace(place))
-    if tracking.exists:
+    if tracking.exists or (in_ray_job() and not tracking.workspace.root.is_local):
         tracking.client.search_experiments(max_results=1)
     return "the server of MLFLOW_TRACKING_URI answers" if tracking.server else f"SQLite in {tracking.database}"

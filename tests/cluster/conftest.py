@@ -70,27 +70,35 @@ def team(seeded):
 
 
 @pytest.fixture(scope="module")
-def survived(team):
-    """The whole pipeline, with a worker switched off during extraction: its result, and what was stored by then."""
-    recipe = team.site.shared / "recipe.yaml"
-    # Denoising makes extraction last long enough to be interrupted.
-    weights = team.site.own / "resnet18.safetensors"
-    recipe.write_text(f"model: svm\nbackbones: [resnet18={weights}]\nimage_size: 192\ndenoise: true\nfolds: 3\n")
-    source = f"s3://{BUCKET}/photos/{write_synthetic(team.photos, PATIENTS).name}"
+def source(team):
+    """A sheet on S3, beside its images."""
+    sheet = write_synthetic(team.photos, PATIENTS)
     with team.desk.network():
         bucket = _bucket(team.desk.variables)
         for file in filter(Path.is_file, team.photos.rglob("*")):
             bucket.put_object(Key=f"photos/{file.relative_to(team.photos)}", Body=file.read_bytes())
+    return f"s3://{BUCKET}/photos/{sheet.name}"
 
+
+@pytest.fixture(scope="module")
+def survived(team, source):
+    """The whole pipeline, with a worker switched off during extraction: its result, and the commits since then."""
+    recipe = team.site.shared / "recipe.yaml"
+    # Denoising makes extraction last long enough to be interrupted.
+    weights = team.site.own / "resnet18.safetensors"
+    recipe.write_text(f"model: svm\nbackbones: [resnet18={weights}]\nimage_size: 192\ndenoise: true\nfolds: 3\n")
     job = team.start_job("run", source, "--name", "clinic", "--target", "finding", "--recipe", recipe, "--json")
     first = wait_for(lambda: job.poll() is not None or team.nodes_that_finished_work(), "a first shard", 300)
     assert job.poll() is None, output(job)
     next(worker for worker in team.workers if worker.address in first).power_off()
-    with team.desk.network():
-        shards = len(list(bucket.objects.filter(Prefix="workspace/commits/feature_set=")))
+    before = _feature_commits(team)
     [result] = (json.loads(line) for line in output(finish(job)).splitlines() if line.startswith('{"'))
+    return result, _feature_commits(team) - before
+
+
+def _feature_commits(team):
     with team.desk.network():
-        return result, len(list(bucket.objects.filter(Prefix="workspace/commits/feature_set="))) - shards
+        return len(list(_bucket(team.desk.variables).objects.filter(Prefix="workspace/commits/feature_set=")))
 
 
 def _bucket(variables):

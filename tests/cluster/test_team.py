@@ -12,13 +12,20 @@ pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
-def network(team, survived):
+def network(team, source):
     """An SE-CNN from `colpo submit`, whose recipe file only the desk has."""
     (team.desk.home / "tiny.yaml").write_text("extends: se-cnn\nepochs: 2\nimage_size: 32\ndenoise: false\nfolds: 2\n")
+    team.colpo("ingest", source, "--name", "clinic")
     train = ["train", "clinic", "--target", "finding", "--recipe", "tiny.yaml", "--model-name", "net"]
     submit = team.desk.run("colpo", "submit", "--json", "--address", team.dashboard, "--", *train, folder=team.site.own)
     assert "Training" in submit.err.read_text()
     return json.loads(submit.out.read_text())
+
+
+@pytest.fixture(params=["svm", "cnn"])
+def model(request):
+    request.getfixturevalue("survived" if request.param == "svm" else "network")
+    return "clinic-finding" if request.param == "svm" else "net"
 
 
 def test_a_job_outlives_a_worker_and_stores_every_feature_once(team, survived):
@@ -52,7 +59,7 @@ def test_submit_carries_a_recipe_and_returns_the_result(network):
     assert (network["result"]["model"], network["result"]["recipe"]) == ("models:/net/1", "tiny")
 
 
-def test_a_job_says_that_a_worker_cannot_see_the_images(team, survived):
+def test_a_job_says_that_a_worker_cannot_see_the_images(team, source):
     for machine in (team.desk, team.head):
         shutil.copytree(team.photos, machine.home / "mount")
     for worker in team.workers:
@@ -72,19 +79,18 @@ def test_submit_without_the_token_says_where_to_put_it(team):
     assert "~/.ray/auth_token" in output(submit)
 
 
-def test_a_driver_on_a_node_sends_its_code_and_its_allocator_setting_to_workers(team, survived):
+def test_a_driver_on_a_node_sends_its_code_and_its_allocator_setting_to_workers(team):
     program = (
         "import os, colpo_core\n"
         "from colpo_core.pipeline.placement import on_each_node, resolve_precision\n"
         "with colpo_core.session():\n"
-        "    print(*on_each_node(lambda: os.environ['MALLOC_ARENA_MAX']).values(), resolve_precision('auto'))"
+        "    print(*set(on_each_node(lambda: os.environ['MALLOC_ARENA_MAX']).values()), resolve_precision('auto'))"
     )
     driver = team.head.run(sys.executable, "-c", program, RAY_ADDRESS=f"{team.head.address}:6379")
     assert driver.out.read_text().split() == ["1", best_precision("cpu")]
 
 
-@pytest.mark.parametrize("model", ["clinic-finding", "net"])
-def test_batch_prediction_writes_an_answer_for_each_image(team, network, model):
+def test_batch_prediction_writes_an_answer_for_each_image(team, model):
     finish(team.start_job("predict", model, "clinic"))
     query = f"SELECT count(*) AS n, count(label) AS labels FROM answers WHERE model = 'models:/{model}/1'"
     [counts] = team.colpo("sql", query)
@@ -92,8 +98,7 @@ def test_batch_prediction_writes_an_answer_for_each_image(team, network, model):
     assert counts["labels"] > PATIENTS
 
 
-@pytest.mark.parametrize("model", ["clinic-finding", "net"])
-def test_a_model_is_served_without_colpo_ray_or_a_network(team, network, model):
+def test_a_model_is_served_without_colpo_ray_or_a_network(team, model):
     shared, images = team.site.shared, sorted(team.photos.rglob("*.jpg"))[:4]
     images.insert(2, shared / "cut.jpg")
     images[2].write_bytes(images[0].read_bytes()[:2000])
