@@ -56,8 +56,9 @@ def validate_region(experiment: Experiment, job: Job, penalty: float) -> RegionV
                 f"Too few patients have a {experiment.cohort.target.name} that marks part of the frame: a fold has "
                 "none to learn from. Add patients, and check that the masks are bright on black."
             )
-        usual = {"usual_area": np.array(areas[training & (areas > 0)].mean())}
-        return fit_probe(sums, penalty) | usual | fit_screening(looks[training], groups[training], needs_cervix=False)
+        state = fit_probe(sums, penalty) | fit_screening(looks[training], groups[training], needs_cervix=False)
+        # With no doubt, a label's probability is its map's, and so says whether the region is empty.
+        return state | {"doubt": np.zeros(2), "usual_area": np.array(areas[training & (areas > 0)].mean())}
 
     final = fit(0, None)
     states = {fold: fit(*fold) for fold in sorted(summed.sums) if fold[1] != NEVER_HELD_OUT}

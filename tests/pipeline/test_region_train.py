@@ -5,6 +5,7 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import colpo_core
 from colpo_core.errors import UserError
@@ -64,6 +65,14 @@ def test_the_registered_model_draws_serves_and_declines(lesions, sheet):
     assert resize(new.lesion_mask.astype(np.float32), 96, 96).flat[values.argmax()] == 1
     assert served.label.to_list() == ["present", None]
     assert served.reason[1] == "the image is too dark"
+
+
+def test_explain_draws_the_region(lesions, sheet, colpo):
+    workspace, trained = lesions
+    (drawn,) = colpo("explain", trained.model, sheet.parent / "images/P0004_1.jpg", "--workspace", workspace.root)
+    mask = np.array(Image.open(sheet.parent / "masks/P0004_1_lesion.png"))
+    assert drawn["method"] == "region"
+    assert mask.flat[np.load(drawn["map"]).argmax()]
 
 
 @pytest.mark.parametrize(
