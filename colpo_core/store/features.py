@@ -20,7 +20,7 @@ from colpo_core.networks.descriptors import Descriptor, Pooled, Pooling, selecti
 from colpo_core.networks.hardware import Precision
 from colpo_core.networks.weights import Weights
 from colpo_core.store.ledger import Ledger, Part, Snapshot
-from colpo_core.store.shards import File, Shard, read_file, read_files
+from colpo_core.store.shards import File, Shard, read_file, read_files, read_vectors
 from colpo_core.store.tables import FEATURE_SETS, FEATURES, VECTOR
 from colpo_core.store.workspace import Workspace
 
@@ -161,5 +161,4 @@ def _read_matrix(
 
 def _vectors(ledger: Ledger, shard: Shard, block: int, pooling: Pooling) -> np.ndarray:
     [file] = (file for file in shard.files if file.block == block)
-    [column] = read_file(ledger.root, file, [pooling]).combine_chunks().column(0).chunks
-    return column.flatten().to_numpy().reshape(file.rows, -1)
+    return read_vectors(ledger.root, file, pooling)
