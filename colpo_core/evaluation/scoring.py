@@ -61,7 +61,7 @@ def score(
     predictions: pd.DataFrame, target: Target, level: Level = "patient", resamples: int = RESAMPLES
 ) -> dict[str, Estimate]:
     """Every metric, averaged over repeats. It is NaN where a class that it needs is absent."""
-    return _estimates(_resampled(predictions, target, level, resamples))
+    return estimates(_resampled(predictions, target, level, resamples))
 
 
 def score_by_class(predictions: pd.DataFrame, target: Target, level: Level = "patient") -> dict[str, dict[str, float]]:
@@ -92,7 +92,7 @@ def paired_difference(predictions: pd.DataFrame, reference: pd.DataFrame, target
         _resampled(frame[own.isin(other)], target, "patient", RESAMPLES)
         for frame, own, other in zip(both, keys, keys[::-1], strict=True)
     )
-    return _estimates({name: first[name] - second[name] for name in METRICS})
+    return estimates({name: first[name] - second[name] for name in METRICS})
 
 
 def _resampled(predictions: pd.DataFrame, target: Target, level: Level, resamples: int) -> dict[str, np.ndarray]:
@@ -102,7 +102,7 @@ def _resampled(predictions: pd.DataFrame, target: Target, level: Level, resample
         return {name: np.full(1, np.nan) for name in METRICS}
     groups = np.unique(np.concatenate([one.groups for one in scored]))
     chunks = []
-    for counts in _draws(len(groups), resamples, max(len(one.labels) for one in scored)):
+    for counts in draws(len(groups), resamples, max(len(one.labels) for one in scored)):
         found = [
             overall(
                 one.labels,
@@ -117,14 +117,14 @@ def _resampled(predictions: pd.DataFrame, target: Target, level: Level, resample
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in METRICS}
 
 
-def _draws(groups: int, resamples: int, rows: int) -> Iterator[np.ndarray]:
+def draws(groups: int, resamples: int, rows: int) -> Iterator[np.ndarray]:
     yield np.ones((1, groups))
     random, step = np.random.default_rng(0), max(1, _WEIGHTS_AT_ONCE // rows)
     for start in range(0, resamples, step):
         yield random.multinomial(groups, np.full(groups, 1 / groups), min(step, resamples - start)).astype(float)
 
 
-def _estimates(resampled: dict[str, np.ndarray]) -> dict[str, Estimate]:
+def estimates(resampled: dict[str, np.ndarray]) -> dict[str, Estimate]:
     def estimate(values: np.ndarray) -> Estimate:
         defined = values[1:][np.isfinite(values[1:])]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)

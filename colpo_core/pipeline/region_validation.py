@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from colpo_core.errors import UserError
 from colpo_core.evaluation.patch_probe import fit_probe, share_inside
-from colpo_core.evaluation.scoring import RESAMPLES, Estimate, _draws, _estimates
+from colpo_core.evaluation.scoring import RESAMPLES, Estimate, draws, estimates
 from colpo_core.models.classifier import State
 from colpo_core.models.region import ABSENT, PRESENT
 from colpo_core.models.screening import Looks, fit_screening, reasons_to_decline
@@ -129,7 +129,7 @@ def _summary(scores: pd.DataFrame) -> dict[str, Estimate]:
     groups = cases.assign(**gains).dropna(axis=1, how="all").sort_index(axis=1).groupby("fold_group")
     sums, counts = groups.sum(), groups.count().to_numpy()
     with np.errstate(invalid="ignore"):
-        draws = _draws(len(sums), RESAMPLES, len(sums))
-        means = np.concatenate([drawn @ sums.to_numpy() / (drawn @ counts) for drawn in draws])
-    found = _estimates(dict(zip(sums.columns, means.T, strict=True)))
+        counted = draws(len(sums), RESAMPLES, len(sums))
+        means = np.concatenate([drawn @ sums.to_numpy() / (drawn @ counts) for drawn in counted])
+    found = estimates(dict(zip(sums.columns, means.T, strict=True)))
     return {name: found[name] for name in (*MEASURED, *found) if name in found}

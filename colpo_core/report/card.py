@@ -15,7 +15,7 @@ _REST = f"\n\nThe rest is in `{CARD_FILE}`, in the model's folder."
 
 def model_card(findings: Findings) -> str:
     return (
-        templates(finalize=_as_text, keep_trailing_newline=True)
+        templates(finalize=markdown_text, keep_trailing_newline=True)
         .get_template("card.md")
         .render(
             findings=findings,
@@ -38,7 +38,7 @@ def as_description(card: str) -> str:
     return card[: LONGEST_DESCRIPTION - len(_REST)].rpartition("\n\n")[0] + _REST
 
 
-def _as_text(value: object) -> str:
+def markdown_text(value: object) -> str:
     """On one line, and with nothing that Markdown would act on."""
     text = " ".join(str(value).split()).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)

@@ -9,7 +9,7 @@ import pandas as pd
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.evaluation.target import Target
 from colpo_core.recipes.schema import PooledRecipe
-from colpo_core.report.card import _as_text
+from colpo_core.report.card import markdown_text
 from colpo_core.report.rendering import templates, write_page
 from colpo_core.report.tables import Table
 from colpo_core.report.wording import FEW, counted, interval
@@ -41,7 +41,11 @@ def write_region_report(findings: RegionFindings, folder: Path) -> None:
 
 
 def region_card(findings: RegionFindings) -> str:
-    return templates(finalize=_as_text, keep_trailing_newline=True).get_template("region.md").render(_content(findings))
+    return (
+        templates(finalize=markdown_text, keep_trailing_newline=True)
+        .get_template("region.md")
+        .render(_content(findings))
+    )
 
 
 def _content(findings: RegionFindings) -> dict[str, Any]:
