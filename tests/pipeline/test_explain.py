@@ -7,6 +7,9 @@ import pytest
 from PIL import Image
 
 import colpo_core
+from colpo_core.imaging.preprocess import prepare
+from colpo_core.pipeline.predict import open_model
+from colpo_core.store.workspace import open_workspace
 
 MODEL = "clinic-finding"
 
@@ -21,7 +24,8 @@ def test_evidence_is_the_default_and_sums_to_the_log_odds(colpo, copied, photo):
     (answer,) = colpo("predict", MODEL, photo, "--workspace", copied)
     values, chances = np.load(row["map"]), answer["probabilities"]
     assert (row["method"], row["explained"], values.shape) == ("evidence", answer["label"], (240, 320))
-    log_odds = np.log(max(chances.values()) / min(chances.values()))
+    with open_model(open_workspace(copied), MODEL) as (model, _):
+        log_odds = np.ptp(model.scores(prepare(photo.read_bytes(), model.preprocessing).pixels[None]))
     assert values.sum() == pytest.approx(log_odds, abs=1e-2) == sum(row["shares"].values())
     for file in map(Path, (row["map"], row["overlay"])):
         assert file.is_relative_to(copied)

@@ -5,14 +5,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy.special import expit
 
 import colpo_core
+from colpo_core.evaluation.linear import hedged
 from colpo_core.imaging.synthetic import synthetic_photo
+from colpo_core.models.saving import decode_state
 from colpo_core.pipeline.explain_folds import SEEN_BY_ALL, with_folds
 from colpo_core.pipeline.explain_table import ExplanationsTable
 from colpo_core.registry.tracking import Tracking
 from colpo_core.store.catalog import read_dataset
-from colpo_core.store.runs import run_ledger
+from colpo_core.store.runs import fold_file, run_ledger
 from colpo_core.store.workspace import open_workspace
 
 MODEL = "clinic-finding"
@@ -20,6 +23,24 @@ MODEL = "clinic-finding"
 
 def select(workspace, query):
     return pd.DataFrame(colpo_core.sql(query, workspace=workspace).to_pylist())
+
+
+def implied(workspace, run, fold, file, name):
+    """The probability that a fold's model gives a class, going by the sum of its evidence."""
+    doubt = decode_state(fold_file(open_workspace(workspace), run.run_id, 0, fold).read())["doubt"]
+    return hedged(expit(np.load(file).sum()), doubt)[run.classes.index(name)]
+
+
+def test_a_run_explains_a_few_images_with_their_fold_models(trained):
+    workspace, run = trained
+    held_out = select(workspace, "SELECT * FROM predictions WHERE repeat = 0").set_index("image_id")
+    maps = list(workspace.glob(f"runs/{run.run_id}/explanations/*-map.npy"))
+    assert len(maps) >= 4
+    for file in maps:
+        row = held_out.loc[file.name[:64]]
+        expected = dict(row.probabilities)[row.predicted]
+        assert implied(workspace, run, row.fold, file, row.predicted) == pytest.approx(expected, abs=3e-3)
+        assert list(workspace.glob(f"artifacts/**/{file.name}"))
 
 
 @pytest.fixture
@@ -54,16 +75,17 @@ def test_a_dataset_is_explained_by_held_out_models_scored_and_resumed(colpo, cop
 
     rows = select(
         copied,
-        "SELECT e.map, e.image_id, e.fold = p.fold AS same_fold, p.probabilities['lesion'] AS held_out "
+        "SELECT e.map, e.image_id, e.fold, e.fold = p.fold AS same_fold, p.probabilities['lesion'] AS held_out "
         "FROM explanations e JOIN predictions p USING (run_id, path) WHERE method = 'evidence' AND repeat = 0",
     )
     assert len(rows) == 36
     assert rows.same_fold.all()
     assert all(row.image_id in row.map for row in rows.itertuples())
     # The maps add up to the held-out predictions, so it was the fold models that made them.
-    rows = rows.dropna()
-    sums = [np.load(copied / file).sum() for file in rows["map"]]
-    assert sums == pytest.approx(np.log(rows.held_out / (1 - rows.held_out)).tolist(), abs=0.05)
+    for row in rows.dropna().itertuples():
+        assert implied(copied, trained[1], row.fold, copied / row.map, "lesion") == pytest.approx(
+            row.held_out, abs=3e-3
+        )
     logged = Tracking(open_workspace(copied)).client.get_run(run_id).data.metrics
     assert sum(name.endswith("/random/peak_inside") for name in logged) == 2
 
