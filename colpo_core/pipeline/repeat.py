@@ -41,6 +41,8 @@ def repeat(
 
 def stored_experiment(workspace: Workspace, run_id: str) -> tuple[RunRecord, Experiment]:
     record, table = read_run(workspace, run_id, COHORTS)
+    if not len(table):
+        raise UserError(f"Run {run_id} has no cohort left: its dataset was deleted, or a repair dropped it.")
     dataset, rows = read_dataset(workspace, record.dataset, [IMAGES, LABELS]), table.to_pandas()
     images = rows.loc[rows.repeat == 0, COLUMNS].reset_index(drop=True)
     # A file may have been renamed since.
