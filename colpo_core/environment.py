@@ -1,5 +1,7 @@
-"""Environment variables: those that keep libraries from calling out, and temporary ones."""
+"""The process's settings. Environment variables: those that keep libraries from calling out, and temporary ones."""
 
+import atexit
+import gc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +19,12 @@ NO_TELEMETRY = {
 def in_ray_job() -> bool:
     """Whether `ray job submit` started this process."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def collect_garbage_rarely() -> None:
+    """For processes of our own. Python would walk the objects of torch and MLflow all through their import and exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def assign(values: Mapping[str, str | None]) -> None:

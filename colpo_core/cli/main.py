@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 
 from colpo_core.cli import cluster, explain, features, ingest, maintenance, models, registry, training
-from colpo_core.environment import assign
+from colpo_core.environment import assign, collect_garbage_rarely
 from colpo_core.errors import UserError
 
 MODULES = (training, ingest, features, models, explain, maintenance, registry, cluster)
@@ -28,6 +28,7 @@ def colpo() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     assign({"RAY_ENABLE_AUTO_CONNECT": "0"})  # a Ray that starts by itself has none of our private settings
+    collect_garbage_rarely()
     # So that `kill` and a closed terminal clean up as Ctrl-C does.
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:

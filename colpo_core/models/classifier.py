@@ -79,10 +79,12 @@ class Classifier(ABC):
     def predict(self, images: Iterable[bytes], values: Iterable[Values] | None = None) -> Iterator[Answer]:
         """An answer for each image file's content. A bad image or clinical value affects its own answer alone."""
         rows = zip(images, repeat({}) if values is None else values, strict=False)
-        with ThreadPoolExecutor(4) as threads:
-            while batch := list(threads.map(self._prepare, islice(rows, _IMAGES_AT_ONCE))):
-                answers = iter(self._predict([one for one in batch if not isinstance(one, str)]))
-                yield from (Answer(None, None, one) if isinstance(one, str) else next(answers) for one in batch)
+        while chunk := list(islice(rows, _IMAGES_AT_ONCE)):
+            with ThreadPoolExecutor(4) as threads:  # this thread takes the first, so a lone image starts no other
+                others = threads.map(self._prepare, chunk[1:])
+                batch = [self._prepare(chunk[0]), *others]
+            answers = iter(self._predict([one for one in batch if not isinstance(one, str)]))
+            yield from (Answer(None, None, one) if isinstance(one, str) else next(answers) for one in batch)
 
     def conclude(self, scores: np.ndarray, looks: Looks, encoded: np.ndarray) -> list[Answer]:
         """The last step for fresh images and stored features alike: add clinical inputs, and decline or decide."""

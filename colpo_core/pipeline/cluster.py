@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from colpo_core.environment import assign, environment, in_ray_job
+from colpo_core.environment import assign, collect_garbage_rarely, environment, in_ray_job
 from colpo_core.errors import UserError
 from colpo_core.networks.hardware import local_device
 
@@ -84,6 +84,7 @@ def check_listening(address: str) -> None:
 
 def enter_worker() -> None:
     """The first call in a worker's process."""
+    collect_garbage_rarely()
     assign(json.loads(os.environ.pop(_USERS_PROXY, "{}")))
 
 
