@@ -22,12 +22,12 @@ from colpo_core.evaluation.splits import shuffle_labels
 from colpo_core.evaluation.target import Target
 from colpo_core.imaging.usability import MEASURES
 from colpo_core.models.screening import Looks
-from colpo_core.pipeline.cohort import Cohort, Question, resolve_cohort
-from colpo_core.pipeline.experiment import Experiment
-from colpo_core.pipeline.learner import Inputs
-from colpo_core.pipeline.pooled_learner import PooledLearner
-from colpo_core.pipeline.results import findings_of
-from colpo_core.pipeline.validation import cross_validate
+from colpo_core.pipeline.cohorts.cohort import Cohort, Question, resolve_cohort
+from colpo_core.pipeline.cohorts.experiment import Experiment
+from colpo_core.pipeline.learners.learner import Inputs
+from colpo_core.pipeline.learners.pooled import PooledLearner
+from colpo_core.pipeline.learners.validation import cross_validate
+from colpo_core.pipeline.training.results import findings_of
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.store.workspace import open_workspace
 

@@ -33,7 +33,7 @@ def our_process(precision, workspace):
     from colpo_core.networks.backbone import Backbone
     from colpo_core.networks.fetch import fetch_weights
     from colpo_core.networks.speedups import keep_freed_memory
-    from colpo_core.pipeline.quantise import quantised
+    from colpo_core.pipeline.extraction.quantise import quantised
     from colpo_core.store.workspace import open_workspace
 
     torch.set_num_threads(1)

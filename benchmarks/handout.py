@@ -24,7 +24,7 @@ import pyarrow as pa
 import colpo_core
 from colpo_core.environment import environment
 from colpo_core.networks.descriptors import Pooled
-from colpo_core.pipeline import cluster
+from colpo_core.pipeline.compute import cluster
 from colpo_core.store.catalog import DATASET_TABLES, Dataset, Description, revise_dataset
 from colpo_core.store.feature_writer import FeatureWriter
 from colpo_core.store.features import feature_ledger, keys_of, parts_of
@@ -78,7 +78,7 @@ def main():
         with ProcessPoolExecutor(1, get_context("spawn")) as other:  # so that its memory is not the driver's
             other.submit(catalog, folder, options.images).result()
         (weights := Path(folder, "unused.safetensors")).touch()
-        with patch("colpo_core.pipeline.extractor.Extractor", Sleeper):
+        with patch("colpo_core.pipeline.extraction.extractor.Extractor", Sleeper):
             extract = colpo_core.extract
             cluster.connect()
             before, started, cpu = peak_megabytes(), time.perf_counter(), time.process_time()

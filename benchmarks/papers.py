@@ -42,9 +42,9 @@ def experiment(scratch):
 
 
 def _experiments(workspace):
-    from colpo_core.pipeline.cohort import Question, resolve_cohort
-    from colpo_core.pipeline.experiment import Experiment
-    from colpo_core.pipeline.learners import learner_for
+    from colpo_core.pipeline.cohorts.cohort import Question, resolve_cohort
+    from colpo_core.pipeline.cohorts.experiment import Experiment
+    from colpo_core.pipeline.learners.choose import learner_for
     from colpo_core.recipes.loading import load_recipe
     from colpo_core.store.workspace import open_workspace
 
@@ -58,7 +58,7 @@ def store_features(workspace):
     """Extract, and save the same matrix and folds for the usual script."""
     import colpo_core
     from colpo_core.evaluation.splits import inner_splits
-    from colpo_core.pipeline.learner import KEY, keys_in
+    from colpo_core.pipeline.learners.learner import KEY, keys_in
 
     with colpo_core.session():
         work = list(_experiments(workspace))
@@ -79,7 +79,7 @@ def store_features(workspace):
 
 def our_svms(workspace):
     import colpo_core
-    from colpo_core.pipeline.validation import cross_validate
+    from colpo_core.pipeline.learners.validation import cross_validate
 
     with colpo_core.session():
         for learner, splits in _experiments(workspace):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import colpo_core
-from colpo_core.pipeline.region_train import train_region
+from colpo_core.pipeline.training.region_train import train_region
 from colpo_core.recipes.loading import load_recipe
 
 

@@ -11,8 +11,8 @@ from colpo_core.cli.common import command, printable, table
 from colpo_core.errors import UserError
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.explain import Explanation
-    from colpo_core.pipeline.explain_run import ExplainedRun
+    from colpo_core.pipeline.explaining.explain import Explanation
+    from colpo_core.pipeline.explaining.explain_run import ExplainedRun
 
 FOR_FILES, FOR_DATASETS = ("out", "seed"), ("where", "limit")
 

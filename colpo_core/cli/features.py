@@ -13,7 +13,7 @@ from colpo_core.cli.common import command, recipe_option, settings_option, table
 from colpo_core.networks.hardware import Precision
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.extract import Extracted
+    from colpo_core.pipeline.extraction.extract import Extracted
 
 
 def _show_extracted(result: Extracted) -> str:

@@ -13,8 +13,8 @@ import colpo_core
 from colpo_core.cli.common import command, options, printable, table
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.download import Downloaded
-    from colpo_core.pipeline.ingest import Ingested
+    from colpo_core.pipeline.ingestion.download import Downloaded
+    from colpo_core.pipeline.ingestion.ingest import Ingested
 
 SHOWN = 10
 COLUMNS = {

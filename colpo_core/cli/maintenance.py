@@ -11,10 +11,10 @@ import colpo_core
 from colpo_core.cli.common import command, printable, table
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.delete import Deleted
-    from colpo_core.pipeline.export import Exported
-    from colpo_core.pipeline.listing import ListedDataset, ListedFeatureSet
-    from colpo_core.pipeline.upkeep import Compacted, Repaired
+    from colpo_core.pipeline.upkeep.delete import Deleted
+    from colpo_core.pipeline.upkeep.export import Exported
+    from colpo_core.pipeline.upkeep.listing import ListedDataset, ListedFeatureSet
+    from colpo_core.pipeline.upkeep.mend import Compacted, Repaired
 
 
 @command(table)

@@ -11,9 +11,9 @@ from colpo_core.cli.common import command, printable, table
 from colpo_core.cli.training import anonymous_option, selection_options, show_scores
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.evaluate import Evaluated
-    from colpo_core.pipeline.predict import Prediction
-    from colpo_core.pipeline.reserve import Reservation
+    from colpo_core.pipeline.cohorts.reserve import Reservation
+    from colpo_core.pipeline.inference.evaluate import Evaluated
+    from colpo_core.pipeline.inference.predict import Prediction
 
 
 @command(table)

@@ -10,8 +10,8 @@ import colpo_core
 from colpo_core.cli.common import command, printable, table
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.predict_dataset import Answered
-    from colpo_core.pipeline.versions import Promoted, Version
+    from colpo_core.pipeline.inference.predict_dataset import Answered
+    from colpo_core.pipeline.team.versions import Promoted, Version
 
 
 def _show_versions(versions: list[Version]) -> str:

@@ -11,12 +11,12 @@ from colpo_core.cli.common import command, options, printable, recipe_option, se
 from colpo_core.cli.ingest import ingest_options, show_ingested
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.audit import Audited
-    from colpo_core.pipeline.compare import Compared
-    from colpo_core.pipeline.evaluate import Evaluated
-    from colpo_core.pipeline.region_train import RegionTrained
-    from colpo_core.pipeline.run import Ran, RanRegion
-    from colpo_core.pipeline.train import Trained
+    from colpo_core.pipeline.inference.evaluate import Evaluated
+    from colpo_core.pipeline.training.audit import Audited
+    from colpo_core.pipeline.training.compare import Compared
+    from colpo_core.pipeline.training.region_train import RegionTrained
+    from colpo_core.pipeline.training.run import Ran, RanRegion
+    from colpo_core.pipeline.training.train import Trained
 
 selection_options = options(
     click.option("--where", metavar="SQL", help="A condition on the columns of `images` and on labels."),
@@ -67,7 +67,7 @@ def _closing(result: Trained | RegionTrained | Evaluated) -> list[str]:
 
 
 def show_trained(result: Trained | RegionTrained) -> str:
-    from colpo_core.pipeline.train import Trained
+    from colpo_core.pipeline.training.train import Trained
 
     lines = ["These images are synthetic: the scores say nothing about real patients."] * result.synthetic
     if isinstance(result, Trained):

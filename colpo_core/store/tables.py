@@ -133,7 +133,9 @@ COHORTS = _table(
 PREDICTIONS = Table(
     "predictions",
     "One row per run, repeat and held-out image.",
-    pa.schema([*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES), ("threshold", REAL), ("reason", TEXT)]),
+    pa.schema(
+        [*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES), ("threshold", REAL), ("reason", TEXT)]
+    ),
     ("run_id",),
 )
 ANSWERS = _table(

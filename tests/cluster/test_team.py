@@ -82,7 +82,7 @@ def test_submit_without_the_token_says_where_to_put_it(team):
 def test_a_driver_on_a_node_sends_its_code_and_its_allocator_setting_to_workers(team):
     program = (
         "import os, colpo_core\n"
-        "from colpo_core.pipeline.placement import on_each_node, resolve_precision\n"
+        "from colpo_core.pipeline.compute.placement import on_each_node, resolve_precision\n"
         "with colpo_core.session():\n"
         "    print(*set(on_each_node(lambda: os.environ['MALLOC_ARENA_MAX']).values()), resolve_precision('auto'))"
     )

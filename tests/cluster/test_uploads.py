@@ -12,7 +12,7 @@ from ray._private.runtime_env.packaging import create_package
 from colpo_core import UserError
 from colpo_core.cli.job_arguments import given, portable
 from colpo_core.cli.main import colpo as commands
-from colpo_core.pipeline.cluster import copy_code
+from colpo_core.pipeline.compute.cluster import copy_code
 from colpo_core.recipes.loading import load_recipe
 from tests.cluster.machines import REPOSITORY
 

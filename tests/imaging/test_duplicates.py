@@ -35,9 +35,7 @@ def test_different_photos_are_not_joined(prints):
 @pytest.mark.parametrize("count", [6, 60])
 def test_a_shared_frame_neither_joins_photos_nor_hides_a_copy(images, count):
     with_frame = [framed(image) for image in images[:count]]
-    assert near_copies([fingerprint(each) for each in (*with_frame, with_frame[2].resize((300, 300)))]) == [
-        (2, count)
-    ]
+    assert near_copies([fingerprint(each) for each in (*with_frame, with_frame[2].resize((300, 300)))]) == [(2, count)]
 
 
 def test_small_photos_inside_one_busy_screen_are_not_joined(images):

@@ -60,9 +60,7 @@ def test_denoising_brings_a_photo_closer_to_the_clean_one(encode):
 
 def test_sharing_a_decode_changes_nothing(encode, photo):
     data = encode(photo)
-    settings = [
-        Preprocessing(size, region) for size in (60, 120, 240) for region in ("mask", "whole", "crop")
-    ]
+    settings = [Preprocessing(size, region) for size in (60, 120, 240) for region in ("mask", "whole", "crop")]
     for setting, shared in zip(settings, prepare_all(data, settings), strict=True):
         alone = prepare(data, setting)
         assert np.array_equal(shared.pixels, alone.pixels)

@@ -34,8 +34,7 @@ def test_the_written_set_matches_its_sheet_and_repeats(tmp_path):
     assert len({row["patient"] for row in rows}) == 3
     for row in rows:
         photo, lesion, cervix = (
-            np.array(Image.open(tmp_path / "a" / row[column]))
-            for column in ("path", "lesion_mask", "cervix_mask")
+            np.array(Image.open(tmp_path / "a" / row[column])) for column in ("path", "lesion_mask", "cervix_mask")
         )
         assert photo.shape[:2] == lesion.shape == cervix.shape == (60, 80)
         assert lesion.any() == (row["finding"] == "lesion")

@@ -11,7 +11,7 @@ from colpo_core.networks.backbone import Backbone
 from colpo_core.networks.descriptors import selected
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.hardware import best_precision
-from colpo_core.pipeline.quantise import quantised
+from colpo_core.pipeline.extraction.quantise import quantised
 from colpo_core.store.workspace import open_workspace
 
 

@@ -8,11 +8,11 @@ import pytest
 import colpo_core
 from colpo_core.evaluation.scoring import score
 from colpo_core.evaluation.splits import shuffle_labels
-from colpo_core.pipeline.cohort import Question, resolve_cohort
-from colpo_core.pipeline.experiment import Experiment
-from colpo_core.pipeline.learners import learner_for
-from colpo_core.pipeline.results import findings_of
-from colpo_core.pipeline.validation import cross_validate
+from colpo_core.pipeline.cohorts.cohort import Question, resolve_cohort
+from colpo_core.pipeline.cohorts.experiment import Experiment
+from colpo_core.pipeline.learners.choose import learner_for
+from colpo_core.pipeline.learners.validation import cross_validate
+from colpo_core.pipeline.training.results import findings_of
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.store.workspace import open_workspace
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 import colpo_core
 from colpo_core.errors import UserError
-from colpo_core.pipeline.cohort import Question, resolve_cohort
-from colpo_core.pipeline.experiment import Experiment
+from colpo_core.pipeline.cohorts.cohort import Question, resolve_cohort
+from colpo_core.pipeline.cohorts.experiment import Experiment
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.store.workspace import open_workspace
 

@@ -17,8 +17,8 @@ import pytest
 from PIL import Image
 
 import colpo_core
-from colpo_core.pipeline import extract as extraction
-from colpo_core.pipeline.photos import CRASHES, Photos
+from colpo_core.pipeline.compute.photos import CRASHES, Photos
+from colpo_core.pipeline.extraction import extract as extraction
 from colpo_core.store.ledger import Ledger
 from colpo_core.store.workspace import open_workspace
 from tests.store.generated import assert_plain_readers_agree
@@ -26,7 +26,7 @@ from tests.store.generated import assert_plain_readers_agree
 ROOT = Path(__file__).parents[2]
 BLOCKS = 5
 # The command as it is, but with shards so small that a worker spends much of its time committing.
-COLPO = "import colpo_core.pipeline.extract as e, colpo_core.cli.main as m; e.CPU_SHARD = (4, 4); m.main()"
+COLPO = "import colpo_core.pipeline.extraction.extract as e, colpo_core.cli.main as m; e.CPU_SHARD = (4, 4); m.main()"
 
 
 def ingest_noise(folder, count, *workspaces):

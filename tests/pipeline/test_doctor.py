@@ -6,7 +6,7 @@ import pytest
 
 import colpo_core
 from colpo_core.networks import fetch
-from colpo_core.pipeline import cluster
+from colpo_core.pipeline.compute import cluster
 
 NAME = "resnet18.a1_in1k"
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import colpo_core
 from colpo_core.imaging.preprocess import prepare
-from colpo_core.pipeline.predict import open_model
+from colpo_core.pipeline.inference.predict import open_model
 from colpo_core.store.workspace import open_workspace
 
 MODEL = "clinic-finding"

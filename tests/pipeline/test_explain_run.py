@@ -11,8 +11,8 @@ import colpo_core
 from colpo_core.evaluation.linear import hedged
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.saving import decode_state
-from colpo_core.pipeline.explain_folds import SEEN_BY_ALL, with_folds
-from colpo_core.pipeline.explain_table import ExplanationsTable
+from colpo_core.pipeline.explaining.folds import SEEN_BY_ALL, with_folds
+from colpo_core.pipeline.explaining.table import ExplanationsTable
 from colpo_core.registry.tracking import Tracking
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.runs import fold_file, run_ledger

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import colpo_core
-from colpo_core.pipeline import export_matrix
+from colpo_core.pipeline.upkeep import export_matrix
 from colpo_core.spreadsheet import as_text
 from tests.store.generated import OTHER, TINY, add_dataset, add_vectors, cbf, filled, rows_of, vectors
 

@@ -14,9 +14,11 @@ from colpo_core.cli.ingest import ingest as ingest_command
 from colpo_core.errors import UserError
 from colpo_core.imaging.inspection import inspect
 from colpo_core.imaging.synthetic import synthetic_photo
-from colpo_core.pipeline import ingest_copies, ingest_files, ingest_rows
-from colpo_core.pipeline.ingest import ingest
-from colpo_core.pipeline.ingest_findings import Changes, Conflict, SharedPhoto
+from colpo_core.pipeline.ingestion import contents as ingest_files
+from colpo_core.pipeline.ingestion import copies as ingest_copies
+from colpo_core.pipeline.ingestion import rows as ingest_rows
+from colpo_core.pipeline.ingestion.findings import Changes, Conflict, SharedPhoto
+from colpo_core.pipeline.ingestion.ingest import ingest
 from colpo_core.store.catalog import find_dataset, read_dataset, revise_dataset
 from colpo_core.store.forgotten import add_forgotten, patient_hash
 from colpo_core.store.tables import IMAGES, LABELS, NEAR_COPIES, REJECTED

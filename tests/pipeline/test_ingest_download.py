@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from colpo_core.cli.ingest import download as download_command
 from colpo_core.datasets import download as fetching
 from colpo_core.errors import UserError
-from colpo_core.pipeline.download import download
+from colpo_core.pipeline.ingestion.download import download
 
 FILES = {"Repo-main/dataset/Case 1/C1Aceto (1).jpg": "photo", "Repo-main/dataset/swede_scores.csv": "4"}
 

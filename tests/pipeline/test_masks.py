@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from colpo_core.imaging.decode import BadImage
-from colpo_core.pipeline.masks import read_mask
+from colpo_core.pipeline.cohorts.masks import read_mask
 from colpo_core.store.catalog import Description
 
 SQUARE = np.pad(np.ones((40, 40), bool), ((20, 20), (40, 80)))

@@ -41,7 +41,7 @@ def test_a_search_picks_settings_within_each_fold_and_the_model_predicts(copied,
 def test_halving_stops_a_poor_trial_but_never_for_another_folds_better_one():
     from types import SimpleNamespace
 
-    from colpo_core.pipeline.network_learner import LOSS, WithinSplits
+    from colpo_core.pipeline.learners.network import LOSS, WithinSplits
 
     scheduler = WithinSplits(epochs=16)
 

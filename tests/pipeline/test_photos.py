@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import colpo_core
-from colpo_core.pipeline.photos import Photos
+from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.store.catalog import descriptions
 from colpo_core.store.workspace import open_workspace
 

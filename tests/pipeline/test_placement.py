@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from colpo_core import UserError
-from colpo_core.pipeline import cluster
-from colpo_core.pipeline.placement import Placement, on_each_node, place
+from colpo_core.pipeline.compute import cluster
+from colpo_core.pipeline.compute.placement import Placement, on_each_node, place
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,15 @@ import pyarrow as pa
 import pytest
 
 from colpo_core import UserError
-from colpo_core.pipeline import pool
-from colpo_core.pipeline.placement import Placement
-from colpo_core.pipeline.trials import run_trials
+from colpo_core.pipeline.compute import pool
+from colpo_core.pipeline.compute.placement import Placement
+from colpo_core.pipeline.compute.trials import run_trials
 from colpo_core.store.workspace import open_workspace
 
 ROWS = pa.table({"n": range(12)})
 ON_LOGICAL_GPUS = """
 import json, os, time, types, pyarrow, ray, colpo_core
-from colpo_core.pipeline.pool import run_on_actors
+from colpo_core.pipeline.compute.pool import run_on_actors
 
 def start(device, threads):
     open(f"gpu-{ray.get_gpu_ids()[0]}", "w").close()

@@ -12,8 +12,8 @@ from colpo_core.errors import UserError
 from colpo_core.imaging.resize import resize
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.saving import decode_state
-from colpo_core.pipeline.predict import open_model
-from colpo_core.pipeline.region_train import train_region
+from colpo_core.pipeline.inference.predict import open_model
+from colpo_core.pipeline.training.region_train import train_region
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.store.runs import fold_file, read_run
 from colpo_core.store.tables import COHORTS

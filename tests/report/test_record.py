@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import colpo_core
-from colpo_core.pipeline.record import keep_report
+from colpo_core.pipeline.training.record import keep_report
 from colpo_core.registry.runs import start_run
 from colpo_core.registry.tracking import Tracking
 from colpo_core.registry.versions import find_version, locate

@@ -1,0 +1,1 @@
+"""Who takes part, with what label, and in which fold."""

@@ -1,0 +1,1 @@
+"""Ray itself: starting or joining it, placing workers, the actor pool and Tune trials."""

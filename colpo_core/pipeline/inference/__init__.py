@@ -1,0 +1,1 @@
+"""The verbs that apply a registered model."""

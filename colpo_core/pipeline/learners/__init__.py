@@ -1,0 +1,1 @@
+"""Fitting and cross-validating each kind of model."""

@@ -1,0 +1,169 @@
+"""Networks trained end to end: every fold and every setting of a search is a trial."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
+
+from colpo_core.evaluation.splits import inner_splits
+from colpo_core.models.classifier import State
+from colpo_core.models.end_to_end import NetworkClassifier
+from colpo_core.networks.fetch import fetch_weights
+from colpo_core.networks.schedule import Schedule
+from colpo_core.networks.trainable import SE_CNN, Architecture
+from colpo_core.pipeline.cohorts.cohort import Cohort
+from colpo_core.pipeline.cohorts.experiment import HOLDOUT_PARTS, Split
+from colpo_core.pipeline.compute.placement import Shipped, current_placement, node_resources, resolve_precision
+from colpo_core.pipeline.compute.trials import run_trials
+from colpo_core.pipeline.learners.learner import Inputs, Learned, Learner
+from colpo_core.pipeline.learners.network_trial import LOSS, train_network
+from colpo_core.pipeline.learners.pixels import load_pixels
+from colpo_core.progress import say
+from colpo_core.recipes.schema import NetworkRecipe
+
+
+class NetworkLearner(Learner):
+    recipe: NetworkRecipe
+
+    def __init__(self, cohort: Cohort, recipe: NetworkRecipe) -> None:
+        self.weights = None if recipe.network == SE_CNN else fetch_weights(recipe.network)
+        self.precision = resolve_precision(recipe.precision)
+        self.cohort, self.recipe = cohort, recipe.model_copy(update={"precision": self.precision})
+        name = self.weights.architecture if self.weights else SE_CNN
+        self.architecture = Architecture(name, len(cohort.target.classes), recipe.head, image_size=recipe.image_size)
+        if self.weights:
+            self.architecture = replace(self.architecture, mean=self.weights.mean, std=self.weights.std)
+
+    def load(self, keys: pd.DataFrame) -> Inputs:
+        return load_pixels(self.cohort.photos, self.files, keys, self.recipe.preprocessing)
+
+    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
+        recipe, workspace = self.recipe, self.cohort.photos.workspace
+        checkpoints = workspace.root / f"checkpoints/{self._job(splits)}"
+        if saved := [name for name in checkpoints.names() if name.endswith(".pt")]:
+            say(f"Resuming {len(saved)} trials from their checkpoints.")
+        search = list(product(recipe.learning_rate, recipe.batch_size, recipe.dropout))
+        trials = [
+            {
+                **self._examples(split, len(inputs)),
+                "split": number,
+                "architecture": replace(self.architecture, dropout=dropout),
+                "schedule": self._schedule(rate, batch, recipe.seed + split.repeat),
+                "checkpoint": checkpoints / f"{number}-{setting}.pt",
+            }
+            for number, split in enumerate(splits)
+            for setting, (rate, batch, dropout) in enumerate(search)
+        ]
+        resources = trial_resources(node_resources(), current_placement().gpus > 0, recipe.gpus_per_trial, len(trials))
+        shared = {
+            "pixels": inputs,
+            "weights": self.weights and Shipped.of(self.weights),
+            "threads": int(resources["cpu"]),
+        }
+        scheduler = WithinSplits(recipe.epochs) if len(search) > 1 else None
+        fits = run_trials(
+            train_network,
+            trials,
+            shared,
+            workspace,
+            resources,
+            steps=recipe.epochs,
+            unit="epoch",
+            scheduler=scheduler,
+        )
+        checkpoints.delete()
+        # Each split chooses on its own validation patients, since they are other splits' test patients.
+        best = []
+        for start in range(0, len(fits), len(search)):
+            finished = [fit for fit in fits[start : start + len(search)] if fit]
+            fit = min(finished, key=lambda fit: fit.choices[LOSS])
+            best.append(replace(fit, choices={**fit.choices, "trials_stopped_early": len(search) - len(finished)}))
+        return best
+
+    def output_layer(self, state: State) -> tuple[str, str]:
+        weight, bias = (name for name in state if name.startswith("output."))
+        return weight, bias
+
+    def classifier(self, state: State) -> NetworkClassifier:
+        return NetworkClassifier(
+            self.cohort.target,
+            self.recipe.preprocessing,
+            self.precision,
+            state,
+            asdict(self.architecture),
+            clinical=self.clinical,
+        )
+
+    def _examples(self, split: Split, inputs: int) -> dict[str, Any]:
+        examples = split.training
+        labels, positions = np.zeros(inputs, int), examples.position.to_numpy()
+        labels[positions] = examples.label
+        groups, seed = examples.fold_group.to_numpy(), self.recipe.seed + split.repeat
+        training, validation = next(inner_splits(examples.label.to_numpy(), groups, HOLDOUT_PARTS - 1, seed))
+        # Only the audit's leaky splits can put one photo on both sides.
+        validation = validation[
+            examples.scored.to_numpy()[validation] & ~np.isin(positions[validation], positions[training])
+        ]
+        rows = positions[training], positions[validation], split.testing.position.to_numpy()
+        return {"labels": labels, "rows": rows, "held_out": validation}
+
+    def _schedule(self, rate: float, batch: int, seed: int) -> Schedule:
+        recipe = self.recipe
+        second = int(recipe.epochs * recipe.fine_tune_share)
+        return Schedule(
+            epochs=recipe.epochs - second,
+            fine_tune_epochs=second,
+            learning_rate=rate,
+            fine_tune_learning_rate=rate / 10,
+            batch_size=batch,
+            freeze_first_phase=recipe.freeze_first_phase,
+            patience=recipe.patience,
+            balance="sampling" if recipe.balance else "none",
+            augment=recipe.augment,
+            seed=seed,
+            precision=self.precision,
+        )
+
+    def _job(self, splits: Sequence[Split]) -> str:
+        """The same command finds its own checkpoints, and no other command does."""
+        settings = self.recipe.model_dump_json(exclude={"name", "gpus_per_trial"})
+        digest = hashlib.sha256(f"{settings}{self.weights and self.weights.sha256}".encode())
+        for split in splits:
+            digest.update(split.training[["image_id", "variant", "label", "fold_group"]].to_csv().encode())
+        return digest.hexdigest()[:24]
+
+
+def trial_resources(
+    nodes: Sequence[dict[str, float]], on_gpus: bool, gpu_share: float, trials: int
+) -> dict[str, float]:
+    """A share of a GPU, or else of the smallest node's cores."""
+    if on_gpus:
+        return {"cpu": 1, "gpu": gpu_share}
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    return {"cpu": max(1, min(min(cores), sum(cores) // trials))}
+
+
+class WithinSplits(FIFOScheduler):
+    """Successive halving that compares a trial with those of its own split alone."""
+
+    def __init__(self, epochs: int) -> None:
+        super().__init__()
+        grace = max(1, epochs // 16)
+        self.halving: dict[int, ASHAScheduler] = defaultdict(
+            lambda: ASHAScheduler(metric=LOSS, mode="min", max_t=epochs + 2, grace_period=grace, reduction_factor=2)
+        )
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        scheduler = self.halving[result["split"]]
+        if result["training_iteration"] == 1:
+            scheduler.on_trial_add(tune_controller, trial)
+        # Tune repeats a finished trial's last result, with `done` set.
+        return self.CONTINUE if result.get("done") else scheduler.on_trial_result(tune_controller, trial, result)

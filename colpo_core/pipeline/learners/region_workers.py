@@ -1,0 +1,146 @@
+"""The two passes of a region head over its photos. Patch features are too large to keep, so each pass makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from colpo_core.evaluation.patch_probe import moments
+from colpo_core.explanations.scoring import baselines, localisation
+from colpo_core.imaging.decode import BadImage
+from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
+from colpo_core.imaging.resize import resize
+from colpo_core.models.classifier import State
+from colpo_core.models.region import patch_features, patch_logits, probability_map
+from colpo_core.networks.hardware import Precision
+from colpo_core.pipeline.cohorts.masks import read_mask
+from colpo_core.pipeline.compute.photos import Photos
+from colpo_core.pipeline.compute.placement import Shipped, limit_threads
+from colpo_core.pipeline.compute.pool import Row
+
+Fold = tuple[int, int]  # the repeat, and the fold within it
+SIDE = 112  # of the square on which maps and masks are compared
+_IMAGES_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    photos: Photos
+    weights: Shipped
+    preprocessing: Preprocessing
+    precision: Precision
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What is kept of an image between the passes."""
+
+    mask: bytes  # a bit for each pixel
+    area: float
+    measures: np.ndarray
+    vector: np.ndarray
+
+
+@dataclass
+class Summed:
+    sums: dict[Fold, np.ndarray] = field(default_factory=dict)
+    seen: dict[str, Seen] = field(default_factory=dict)  # by path
+    unusable: dict[str, str] = field(default_factory=dict)  # the reason, by path
+
+    def add(self, fold: Fold, sums: np.ndarray) -> None:
+        self.sums[fold] = self.sums[fold] + sums if fold in self.sums else sums
+
+
+class _Pass:
+    def __init__(self, job: Job, device: str, threads: int) -> None:
+        from colpo_core.networks.backbone import Backbone
+
+        job.photos.check_visible()
+        limit_threads(threads)
+        self.job, self.backbone = job, Backbone(job.weights.here(), job.preprocessing.size, job.precision, device)
+
+    def probe(self, row: Row) -> None:
+        list(self.batches([row], {}))
+
+    def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
+        raise NotImplementedError
+
+    def photo(self, row: Row) -> Prepared:
+        return prepare(self.job.photos.read(row | {"paths": [row["path"]]}), self.job.preprocessing)
+
+    def batches(self, rows: list[Row], unusable: dict[str, str]) -> Iterator[list[tuple[Row, Prepared, np.ndarray]]]:
+        """A few photos with their masks at a time, all of the same folds."""
+        for _, alike in groupby(rows, lambda row: row["folds"]):
+            batch = []
+            for row in alike:
+                try:
+                    batch.append((row, *self.read(row)))
+                except BadImage as error:
+                    unusable[row["path"]] = str(error)
+                if len(batch) == _IMAGES_AT_ONCE:
+                    yield batch
+                    batch = []
+            if batch:
+                yield batch
+
+
+class Summer(_Pass):
+    """Adds each image to the sums of the folds that hold it out."""
+
+    def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
+        return self.photo(row), read_mask(self.job.photos.description, row["mask"], (SIDE, SIDE))
+
+    def work(self, rows: list[Row], again: bool) -> Summed:
+        found = Summed()
+        for batch in self.batches(rows, found.unusable):
+            patches, vectors = patch_features(self.backbone, np.stack([photo.pixels for _, photo, _ in batch]))
+            count, side = patches.shape[:2]
+            inside = np.stack([resize(mask.astype(np.float32), side, side).ravel() for _, _, mask in batch])
+            weights = np.array([row["weight"] for row, _, _ in batch])
+            sums = moments(patches.reshape(count, side * side, -1), inside, weights)
+            for fold in enumerate(batch[0][0]["folds"]):
+                found.add(fold, sums)
+            for (row, photo, mask), vector in zip(batch, vectors, strict=True):
+                found.seen[row["path"]] = Seen(np.packbits(mask).tobytes(), float(mask.mean()), photo.measures, vector)
+        return found
+
+
+class Scorer(_Pass):
+    """Scores each image with the probes that never saw its patient."""
+
+    def __init__(self, job: Job, states: Mapping[Fold, State], device: str, threads: int) -> None:
+        super().__init__(job, device, threads)
+        self.states, self.centre = states, baselines((SIDE, SIDE), seed=0)["centre"]
+
+    def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
+        return self.photo(row), np.unpackbits(np.frombuffer(row["mask"], np.uint8)).reshape(SIDE, SIDE) > 0
+
+    def work(self, rows: list[Row], again: bool) -> list[Row]:
+        found = []
+        for batch in self.batches(rows, {}):
+            patches, _ = patch_features(self.backbone, np.stack([photo.pixels for _, photo, _ in batch]))
+            for fold in self.states.keys() & enumerate(batch[0][0]["folds"]):
+                state = self.states[fold]
+                for (row, _, mask), logits in zip(batch, patch_logits(state, patches), strict=True):
+                    found.append({"path": row["path"], "repeat": fold[0], **self._scores(state, logits, mask)})
+        return found
+
+    def _scores(self, state: State, logits: np.ndarray, mask: np.ndarray) -> dict[str, float | None]:
+        values = probability_map(logits, SIDE)
+        region = values >= state["threshold"]
+        if not mask.any():
+            return {"false_alarms": float(region.any())}
+        disc = self.centre >= np.quantile(self.centre, 1 - state["usual_area"])
+        return {**_overlap("", values, region, mask), **_overlap("centre_", self.centre, disc, mask)}
+
+
+def _overlap(prefix: str, values: np.ndarray, region: np.ndarray, mask: np.ndarray) -> dict[str, float | None]:
+    located = localisation(values, mask)
+    return {
+        f"{prefix}dice": float(2 * (region & mask).sum() / (region.sum() + mask.sum())),
+        f"{prefix}pixel_auroc": located.pixel_auroc,
+        f"{prefix}peak_inside": float(located.peak_inside),
+    }

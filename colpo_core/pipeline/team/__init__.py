@@ -1,0 +1,1 @@
+"""The verbs for a cluster, a tracking server and the registry."""

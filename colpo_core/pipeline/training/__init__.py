@@ -1,0 +1,1 @@
+"""The verbs that train, and the record that they leave."""

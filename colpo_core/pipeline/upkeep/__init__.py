@@ -1,0 +1,1 @@
+"""The verbs that query, export and look after the store."""

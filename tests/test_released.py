@@ -1,0 +1,39 @@
+"""What users stored with a release opens in every later one. Never regenerate the archive: see docs/architecture.md."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import mlflow.pyfunc
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def old(tmp_path):
+    with tarfile.open(Path(__file__).parent / "data/workspace-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_a_workspace_of_format_1_opens_whole(old, colpo):
+    where, expected = ["--workspace", old / "workspace"], json.loads((old / "expected.json").read_text())
+    for query, rows in expected["queries"].items():
+        assert colpo("sql", query, *where) == rows
+    assert [version["run_id"] for version in colpo("models", *where)] == expected["runs"]
+
+    photos = sorted((old / "photos/images").glob("P000[12]_1.jpg"))
+    for model, chances in expected["lesion"].items():
+        answers = colpo("predict", model, *photos, *where)
+        assert [answer["probabilities"]["lesion"] for answer in answers] == pytest.approx(chances, abs=0.02)
+    for folder in old.glob("workspace/artifacts/*/*/artifacts/model"):
+        served = mlflow.pyfunc.load_model(str(folder)).predict(pd.DataFrame({"image": [photos[0].read_bytes()]}))
+        assert served.label[0] in ("normal", "lesion")
+
+
+def test_its_vectors_are_reused(old, colpo):
+    where = ["--workspace", old / "workspace"]
+    colpo("ingest", old / "photos/labels.csv", "--name", "clinic", "--new-root", *where)
+    [weights] = old.glob("workspace/artifacts/*/*/artifacts/model/data/classifier/????????????????.safetensors")
+    settings = ["--backbone", f"test_convnext={weights}", "--precision", "fp32", "--set", "image_size=64"]
+    assert colpo("extract", "clinic", *settings, *where)["extracted"] == 0
