@@ -9,7 +9,7 @@ from colpo_core.evaluation.linear import hedged, softmax
 
 # Slopes are in standard deviations of the scores. Noise in a few patients must neither reverse a ranking nor
 # turn it into a step.
-LEAST_SLOPE, USUAL_SLOPE = 0.1, 3.0
+LEAST_SLOPE, USUAL_SLOPE = 0.25, 3.0
 MOST_DOUBT = 0.25  # the share of patients whose label may be put down to chance
 
 

@@ -37,15 +37,23 @@ class Region:
 def cervix_region(pixels: np.ndarray) -> Region:
     """The region of an RGB photo that holds the cervix."""
     height, width = pixels.shape[:2]
-    fine = resize(pixels, 2 * _SIDE, 2 * _SIDE)
-    coarse = resize(fine, _SIDE, _SIDE).astype(np.float32)
-    green = np.ascontiguousarray(fine[..., 1])
-    detail = green.astype(np.float32) - cv2.medianBlur(green, 3)
+    coarse, detail = _coarse_and_detail(pixels)
     if not _shows_tissue(coarse, detail):
         return Region(np.ones((height, width), bool), visible=False)
     lit_and_sharp = _light(coarse) ** 3 * _sharpness(detail)
     evidence = lit_and_sharp * _tissue_colour(coarse, lit_and_sharp)
     return Region(_ellipse_around(evidence, width, height), visible=True)
+
+
+def shows_tissue(pixels: np.ndarray) -> bool:
+    """`cervix_region(pixels).visible`, without the cost of finding the region."""
+    return _shows_tissue(*_coarse_and_detail(pixels))
+
+
+def _coarse_and_detail(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    fine = resize(pixels, 2 * _SIDE, 2 * _SIDE)
+    green = np.ascontiguousarray(fine[..., 1])
+    return resize(fine, _SIDE, _SIDE).astype(np.float32), green.astype(np.float32) - cv2.medianBlur(green, 3)
 
 
 def _shows_tissue(coarse: np.ndarray, detail: np.ndarray) -> bool:

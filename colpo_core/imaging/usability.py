@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from colpo_core.imaging.region import cervix_region
+from colpo_core.imaging.region import shows_tissue
 from colpo_core.imaging.resize import resize
 
 MEASURES = ("brightness", "contrast", "sharpness", "tissue")
@@ -15,7 +15,7 @@ def measure(pixels: np.ndarray) -> np.ndarray:
     """The `MEASURES` of a whole RGB frame, before any masking or denoising. More is better in each."""
     frame = resize(pixels, _SIDE, _SIDE)
     grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY).astype(np.float32) / 255
-    return np.array([grey.mean(), grey.std(), _sharpness(grey), cervix_region(frame).visible], np.float32)
+    return np.array([grey.mean(), grey.std(), _sharpness(grey), shows_tissue(frame)], np.float32)
 
 
 def _sharpness(grey: np.ndarray) -> float:
