@@ -64,6 +64,7 @@ def ours(precision, scratch):
 
 def ready_made(scratch):
     sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
     import openvino
     import timm

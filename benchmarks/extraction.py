@@ -1,16 +1,18 @@
 """`colpo extract` beside the usual script, as whole processes, from JPEG files to committed Parquet."""
 
+import os
 import sys
 from functools import cache
+from pathlib import Path
 
-from timing import RESNET, colpo, ingested, photos, row, script, timed
+from timing import HERE, RESNET, colpo, ingested, photos, row, script, timed
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 BEST_BATCH = 4  # the usual script's, on a CPU
 
 
 @cache
-def usual(scratch, sheet, backbone=RESNET, batch=32, **environment):
+def usual(scratch, sheet, backbone, batch, **environment):
     arguments = [sheet.parent, scratch / "usual.npy", "--backbone", backbone, "--batch", batch]
     return script("usual.py", *arguments, **environment).seconds
 
@@ -26,7 +28,7 @@ def side_by_side(scratch, work, sheet, *options, backbone=RESNET, **environment)
     run, workspace = ours(scratch, sheet, *options, backbone=backbone, **environment)
     count = len(sheet.read_text().splitlines()) - 1
     note = f"{count / run.seconds:.0f} images/s, {run.gigabytes:.1f} GB"
-    row(work, usual(scratch, sheet, backbone, **environment), run.seconds, note)
+    row(work, usual(scratch, sheet, backbone, 32, **environment), run.seconds, note)
     return run, workspace
 
 
@@ -35,16 +37,27 @@ def small(scratch):
     _, workspace = side_by_side(scratch, "Extract 20 images", sheet)
     again, result = colpo("extract", "bench", "--backbone", RESNET, *workspace)
     assert result["extracted"] == 0
-    row("The same, with nothing new", usual(scratch, sheet, RESNET), again.seconds)
+    row("The same, with nothing new", usual(scratch, sheet, RESNET, 32), again.seconds)
     fresh = str(ingested(scratch, sheet)[1])
     call = f"import colpo_core; colpo_core.extract('bench', backbones=[{RESNET!r}], workspace={fresh!r})"
-    row("Extract 20 images from Python", usual(scratch, sheet, RESNET), timed(sys.executable, "-c", call).seconds)
+    row("Extract 20 images from Python", usual(scratch, sheet, RESNET, 32), timed(sys.executable, "-c", call).seconds)
 
 
 def medium(scratch):
     sheet = photos(scratch, 1000)
     run, _ = side_by_side(scratch, "Extract 1,000 images", sheet)
     row("The same, against the script at its best batch size", usual(scratch, sheet, RESNET, BEST_BATCH), run.seconds)
+
+
+def job(scratch):
+    """It needs a cluster on this machine that is already running, with its dashboard at RAY_API_SERVER_ADDRESS."""
+    if "RAY_API_SERVER_ADDRESS" not in os.environ:
+        print("| Extract as a Ray job | | | | not run: set RAY_API_SERVER_ADDRESS |")
+        return
+    sheet = photos(scratch, 1000)
+    submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--working-dir", HERE.parent, "--"]
+    run = timed(*submit, "python", "jobs/extract.py", "bench", "--backbone", RESNET, *ingested(scratch, sheet))
+    row("Extract 1,000 images as a Ray job", usual(scratch, sheet, RESNET, 32), run.seconds)
 
 
 def large(scratch):

@@ -26,6 +26,7 @@ def latency(scratch):
 PARTS = {
     "small": extraction.small,
     "medium": extraction.medium,
+    "job": extraction.job,
     "large": extraction.large,
     "megapixels": extraction.megapixels,
     "dinov2": extraction.dinov2,
