@@ -25,11 +25,20 @@ def command(show: Callable[[Any], str], name: str | None = None) -> Decorator:
         def run(as_json: bool, **arguments: Any) -> None:
             with redirect_stdout(sys.stderr):  # libraries print too
                 result = function(**arguments)
+            if result == []:
+                _say_if_unused(arguments["workspace"])
             click.echo(json.dumps(plain(result), default=str) if as_json else show(result))
 
         return run
 
     return decorate
+
+
+def _say_if_unused(place: str | None) -> None:
+    from colpo_core.store.workspace import MARKER, open_workspace
+
+    if not ((root := open_workspace(place).root) / MARKER).is_file():
+        click.echo(f"Nothing has been stored in the workspace {root} yet.", err=True)
 
 
 def options(*decorators: Decorator) -> Decorator:

@@ -10,6 +10,7 @@ import click
 
 import colpo_core
 from colpo_core.cli.common import command, recipe_option, settings_option, table
+from colpo_core.datasets.words import counted
 from colpo_core.networks.hardware import Precision
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 def _show_extracted(result: Extracted) -> str:
     skipped = f", skipped {result.skipped:,}" if result.skipped else ""
     sets = ", ".join(result.feature_sets)
-    return f"Extracted {result.extracted:,} images, reused {result.reused:,}{skipped}, in {sets}."
+    return f"Extracted {counted(result.extracted, 'image')}, reused {result.reused:,}{skipped}, in {sets}."
 
 
 @command(_show_extracted)

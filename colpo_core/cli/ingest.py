@@ -11,6 +11,7 @@ import click
 
 import colpo_core
 from colpo_core.cli.common import command, options, printable, table
+from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.ingestion.download import Downloaded
@@ -62,8 +63,8 @@ def show_ingested(result: Ingested) -> str:
 
 def _lines(result: Ingested) -> Iterator[str]:
     yield (
-        f"{result.dataset} ({result.layout}): {result.images:,} images of {result.patients:,} patients, "
-        f"{result.rejected:,} rejected."
+        f"{result.dataset} ({result.layout}): {counted(result.images, 'image')} of "
+        f"{counted(result.patients, 'patient')}, {result.rejected:,} rejected."
     )
     if result.changes is None:
         yield "This was a dry run: no image was opened and nothing was stored."

@@ -9,6 +9,7 @@ import click
 
 import colpo_core
 from colpo_core.cli.common import command, printable, table
+from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.upkeep.delete import Deleted
@@ -48,7 +49,7 @@ def feature_sets(**arguments: Any) -> list[ListedFeatureSet]:
 
 def _show_exported(result: Exported) -> str:
     beside = f" {result.rows_path} says which image each row is." if result.rows_path else ""
-    return f"Wrote {result.rows:,} rows to {result.path}.{beside}"
+    return f"Wrote {counted(result.rows, 'row')} to {result.path}.{beside}"
 
 
 @command(_show_exported)
@@ -90,13 +91,15 @@ def repair(**arguments: Any) -> Repaired:
 def _show_deleted(result: Deleted) -> str:
     whom = f"the dataset {result.dataset}"
     whom = whom if result.patient is None else f'patient "{printable(result.patient)}" of {whom}'
+    if not (result.rows or result.vectors or result.pictures or result.unreached):
+        return f"Nothing is left of {whom}."
     lines = [
         f"{'Deleted' if result.deleted else 'This would delete'} {whom}:",
         f"  rows: {', '.join(f'{count:,} in {name}' for name, count in result.rows.items()) or 'none'}",
-        f"  the vectors of {result.vectors:,} photos"
+        f"  the vectors of {counted(result.vectors, 'photo')}"
         + f", {result.unlisted:,} of which no dataset or run lists any longer" * bool(result.unlisted),
-        f"  pictures in {len(result.pictures):,} files",
-        *[f"{result.shared:,} photos keep their vectors: another dataset or patient uses them."] * bool(result.shared),
+        f"  pictures in {counted(len(result.pictures), 'file')}",
+        *[f"Photos that keep their vectors, for another dataset or patient: {result.shared:,}"] * bool(result.shared),
         *_listed("Runs with these rows:", result.runs),
         *_listed("Models trained on them, which stay as they are:", result.models),
         *_listed("Set MLFLOW_TRACKING_URI to the server of these runs to clean them there too:", result.unreached),

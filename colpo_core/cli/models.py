@@ -8,7 +8,8 @@ import click
 
 import colpo_core
 from colpo_core.cli.common import command, printable, table
-from colpo_core.cli.training import anonymous_option, selection_options, show_scores
+from colpo_core.cli.training import anonymous_option, closing, selection_options, show_scores
+from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.cohorts.reserve import Reservation
@@ -30,8 +31,9 @@ def predict(clinical: tuple[str, ...], **arguments: Any) -> list[Prediction]:
 
 
 def _show_evaluated(result: Evaluated) -> str:
-    title = f"{result.target} in {result.dataset}, without the {result.overlap:,} patients that the model has seen:"
-    return "\n".join(map(printable, [title, *show_scores(result)]))
+    seen = f", without {counted(result.overlap, 'patient')} that the model has seen" * bool(result.overlap)
+    title = f"{result.target} in {result.dataset}{seen}:"
+    return "\n".join(map(printable, [title, *show_scores(result), *closing(result)]))
 
 
 @command(_show_evaluated)

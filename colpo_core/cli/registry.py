@@ -8,6 +8,7 @@ import click
 
 import colpo_core
 from colpo_core.cli.common import command, printable, table
+from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.inference.predict_dataset import Answered
@@ -51,8 +52,9 @@ def promote(**arguments: Any) -> Promoted:
 def _show_answered(result: Answered) -> str:
     counts = ", ".join(f"{count:,} {label}" for label, count in result.labels.items())
     lines = [
-        f"{result.model} on {result.images:,} images: {counts}, {result.declined:,} declined.",
-        f"{result.extracted:,} went through a network. For the rows:",
+        f"{result.model} on {counted(result.images, 'image')}: {counts}, {result.declined:,} declined.",
+        *(f"  {count:,}: {reason}" for reason, count in result.reasons.items()),
+        f"Features: {counted(result.extracted, 'image')} extracted. For each image's answer:",
         f"colpo sql \"SELECT * FROM answers WHERE run_id = '{result.run_id}'\"",
     ]
     return "\n".join(map(printable, lines))

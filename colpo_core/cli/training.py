@@ -9,6 +9,7 @@ import click
 import colpo_core
 from colpo_core.cli.common import command, options, printable, recipe_option, settings_option, table
 from colpo_core.cli.ingest import ingest_options, show_ingested
+from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.inference.evaluate import Evaluated
@@ -57,12 +58,20 @@ def show_scores(result: Trained | Evaluated) -> list[str]:
     lines = table(rows).splitlines()
     if not result.metrics["auroc"].low > 0.5:
         lines.append("The interval of the AUROC reaches 0.5: this model is not shown to be better than chance.")
-    return lines + _closing(result)
+    return lines
 
 
-def _closing(result: Trained | RegionTrained | Evaluated) -> list[str]:
-    lines = [f"Left out {count:,} images: {reason}." for reason, count in result.left_out.items()]
-    lines += [f"Declined {count:,} images ({name})." for name, count in result.declined.items() if count]
+def _threshold(result: Trained) -> list[str]:
+    if result.threshold is not None:
+        return [f"The model answers {result.positive} from a probability of {result.threshold:.3f}."]
+    if result.positive and result.metrics["sensitivity"].value < 0.5:
+        return [f"Most {result.positive} patients are missed. For screening, train with --set sensitivity=0.9."]
+    return []
+
+
+def closing(result: Trained | RegionTrained | Evaluated) -> list[str]:
+    lines = [f"Left out {counted(count, 'image')}: {reason}." for reason, count in result.left_out.items()]
+    lines += [f"Declined {counted(count, 'image')} ({name})." for name, count in result.declined.items() if count]
     return [*lines, f"Run:    {result.run_id}", f"Model:  {result.model}", f"Report: {result.report}"]
 
 
@@ -72,14 +81,14 @@ def show_trained(result: Trained | RegionTrained) -> str:
     lines = ["These images are synthetic: the scores say nothing about real patients."] * result.synthetic
     if isinstance(result, Trained):
         classes = ", ".join(result.classes) + (f"; positive: {result.positive}" if result.positive else "")
-        lines.append(f"Features: {result.extracted:,} images extracted, {result.reused:,} reused.")
-        lines += [
-            f"{result.target} ({classes}) with recipe {result.recipe}, on held-out patients:",
-            *show_scores(result),
-        ]
+        inputs = " and ".join([f"recipe {result.recipe}", *result.clinical])
+        if result.extracted or result.reused:
+            lines.append(f"Features: {counted(result.extracted, 'image')} extracted, {result.reused:,} reused.")
+        lines += [f"{result.target} ({classes}) with {inputs}, on held-out patients:", *show_scores(result)]
+        lines += [*_threshold(result), *closing(result)]
     else:
         rows = [{"metric": name, "per patient (95% interval)": str(one)} for name, one in result.metrics.items()]
-        lines += [f"{result.target}, on held-out patients:", *table(rows).splitlines(), *_closing(result)]
+        lines += [f"{result.target}, on held-out patients:", *table(rows).splitlines(), *closing(result)]
     return "\n".join(map(printable, lines))
 
 

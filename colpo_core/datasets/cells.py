@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -27,7 +28,9 @@ def read_grids(file: Location, score: Callable[[Grid], Any]) -> dict[str, Grid]:
     try:
         data = file.read()
     except OSError as error:
-        raise UserError(f"Cannot read the sheet {file}: {error}. Check the path.") from None
+        raise UserError(
+            f"Cannot read the sheet {file}: {os.strerror(error.errno) if error.errno else error}. Check the path."
+        ) from None
     if suffix in ("xlsx", "xlsm"):
         return _workbook(file.name, data)
     return {"": _parquet(file.name, data) if suffix == "parquet" else _separated(file.name, data, score)}

@@ -84,6 +84,10 @@ def natural_key(text: str) -> list[tuple[float, str]]:
     return [(float(digits or "inf"), word) for digits, word in re.findall(r"(\d+)|(\D+)", key)]
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def few(items: Sequence[str], limit: int = 8) -> str:
     """The first items of a list, for a message."""
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""

@@ -16,7 +16,7 @@ from colpo_core.errors import UserError
 from colpo_core.evaluation.linear import hedged, softmax
 from colpo_core.evaluation.target import Target
 from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
-from colpo_core.models.clinical import Column, Values, encode, standardise
+from colpo_core.models.clinical import Column, Values, encode, implausible, standardise
 from colpo_core.models.screening import Looks, reasons_to_decline
 from colpo_core.networks.hardware import Precision, local_device, runnable_precision
 
@@ -88,10 +88,12 @@ class Classifier(ABC):
 
     def conclude(self, scores: np.ndarray, looks: Looks, encoded: np.ndarray) -> list[Answer]:
         """The last step for fresh images and stored features alike: add clinical inputs, and decline or decide."""
+        reasons = reasons_to_decline(self.state, looks)
         if self.clinical:
-            centre, scale, effects = (self.state[f"clinical_{part}"] for part in ("centre", "scale", "effects"))
-            scores = scores + standardise(encoded, centre, scale) @ effects
-        found = zip(hedged(softmax(scores), self.state["doubt"]), reasons_to_decline(self.state, looks), strict=True)
+            scores = scores + standardise(encoded, self.state) @ self.state["clinical_effects"]
+            strange = implausible(self.clinical, encoded, self.state["clinical_range"])
+            reasons = [one or other for one, other in zip(reasons, strange, strict=True)]
+        found = zip(hedged(softmax(scores), self.state["doubt"]), reasons, strict=True)
         return [Answer(None, None, reason) if reason else self.answer(row) for row, reason in found]
 
     def answer(self, probabilities: np.ndarray) -> Answer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,12 +57,41 @@ def encode_or_reason(columns: Sequence[Column], values: Values) -> np.ndarray | 
         return str(error)
 
 
-def standardise(encoded: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def standardise(encoded: np.ndarray, state: Mapping[str, np.ndarray]) -> np.ndarray:
     """A missing value stands at the training mean, where it has no effect."""
-    return np.nan_to_num((encoded - centre) / scale)
+    return np.nan_to_num((encoded - state["clinical_centre"]) / state["clinical_scale"])
+
+
+def learn_range(encoded: np.ndarray) -> dict[str, np.ndarray]:
+    """The part of a model's state that comes from its training patients' values."""
+    known = np.ma.masked_invalid(encoded)
+    scale, least, most = (part.filled(0) for part in (known.std(0), known.min(0), known.max(0)))
+    return {
+        "clinical_centre": known.mean(0).filled(0),
+        "clinical_scale": np.where(scale > 0, scale, 1),
+        "clinical_range": np.stack([least, most]),
+    }
+
+
+def implausible(columns: Sequence[Column], encoded: np.ndarray, span: np.ndarray) -> list[str | None]:
+    """A reason for each row with a number that is further outside the training range than that range is wide.
+
+    A typing error such as an age of 410 would otherwise decide the answer alone.
+    """
+    names, (least, most) = [column.name for column in columns for _ in column.levels or [""]], span
+    outside = (most > least) & ((encoded < 2 * least - most) | (encoded > 2 * most - least))
+    reasons: list[str | None] = [None] * len(encoded)
+    for row, n in np.argwhere(outside):
+        reasons[row] = f"{names[n]} is {encoded[row, n]:g}, and the model was trained on {least[n]:g} to {most[n]:g}"
+    return reasons
 
 
 def _number(text: str) -> float:
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+        raise UserError(
+            f'The comma in the clinical value "{text}" may mark thousands or decimals. Use a point, or none'
+        )
+    text = text.replace(",", ".")
     try:
         return float(text) if math.isfinite(float(text)) else math.nan
     except ValueError:

@@ -16,6 +16,11 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _names(value: Any) -> Any:
+    """No column's stored name has a comma."""
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else _listed(value)
+
+
 Several = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
 View = Literal["acetic", "green", "iodine", "saline", "other", "all"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
@@ -38,7 +43,7 @@ class BaseRecipe(BaseModel):
     """Give every class the same weight in training, and the same prior."""
     precision: Precision | Literal["auto"] = "auto"
     """auto is half precision where the hardware has it, and fp32 elsewhere. int8 is for ResNets."""
-    clinical: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    clinical: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     """Label columns, such as hpv and age, to use as inputs beside the images."""
     sensitivity: float = Field(0, ge=0, lt=1)
     """For two classes: set the threshold to reach this sensitivity. 0 answers with the likelier class."""

@@ -90,6 +90,13 @@ class Findings:
         return "visit" if (visits > 1).any() else "patient"
 
     @property
+    def threshold(self) -> float | None:
+        """The model's own, if a sensitivity was asked for. Each fold had another."""
+        if self.evaluated:
+            return float(self.predictions.threshold.iloc[0]) if self.recipe.sensitivity else None
+        return next((one.choices.get("threshold") for one in self.folds if one.fold is None), None)
+
+    @property
     def recipe_name(self) -> str:
         return name_without_paths(self.recipe.name)
 

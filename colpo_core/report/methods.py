@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from colpo_core.datasets.words import counted
 from colpo_core.evaluation.scoring import RESAMPLES
 from colpo_core.evaluation.target import Target
 from colpo_core.recipes.schema import NetworkRecipe, PooledRecipe, Recipe
 from colpo_core.report.findings import Findings
 from colpo_core.report.redact import model_without_path
-from colpo_core.report.wording import counted, listed
+from colpo_core.report.wording import listed
 
 _REGIONS = {"whole": "", "crop": "cropped to the cervix", "mask": "blacked out around the cervix"}
 _DESCRIPTORS = {
@@ -142,6 +143,8 @@ def _validation(findings: Findings) -> Iterator[str]:
 
 def _scoring(findings: Findings) -> Iterator[str]:
     yield f"A {findings.unit}'s probabilities were the mean over her images."
+    if findings.threshold is not None:
+        yield f"The final model answers {findings.target.positive} from a probability of {findings.threshold:.3f}."
     if findings.target.positive is None:
         yield "Metrics are means over the classes, each against the rest."
     if declined := sum(findings.declined.values()):

@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from colpo_core.datasets.words import counted
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.evaluation.target import Target
 from colpo_core.recipes.schema import PooledRecipe
 from colpo_core.report.card import markdown_text
 from colpo_core.report.rendering import templates, write_page
 from colpo_core.report.tables import Table
-from colpo_core.report.wording import FEW, counted, interval
+from colpo_core.report.wording import FEW, interval
 
 _NAMES = {"dice": "Dice", "pixel_auroc": "Pixel AUROC", "peak_inside": "Peak inside the mask"}
 _SPLITS = {

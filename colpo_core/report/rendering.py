@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from colpo_core.datasets.words import counted
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.report import wording
 from colpo_core.report.drawing import Drawn
@@ -21,7 +22,7 @@ def templates(**options: Any) -> jinja2.Environment:
         lstrip_blocks=True,
         **options,
     )
-    for word in (wording.number, wording.interval, wording.counted, wording.listed, wording.metric_name):
+    for word in (wording.number, wording.interval, counted, wording.listed, wording.metric_name):
         environment.filters[word.__name__] = word
     environment.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     return environment

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from colpo_core.datasets.words import counted
 from colpo_core.evaluation.agreement import agreement
 from colpo_core.evaluation.reliability import brier_score, expected_calibration_error
 from colpo_core.evaluation.scoring import (
@@ -19,7 +20,7 @@ from colpo_core.evaluation.scoring import (
 )
 from colpo_core.evaluation.target import Target
 from colpo_core.report.findings import Findings
-from colpo_core.report.wording import counted, metric_name
+from colpo_core.report.wording import metric_name
 
 MOST_SUBSETS = 30
 SUBSET_METRICS = ("auroc", "balanced_accuracy", "accuracy", "sensitivity", "specificity")

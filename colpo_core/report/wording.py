@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from colpo_core.datasets.words import counted
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.report.findings import Findings
 
@@ -27,10 +28,6 @@ def interval(estimate: Estimate, digits: int = 3, signed: bool = False) -> str:
     return (
         " to ".join(number(end, digits, signed) for end in ends) if np.isfinite([estimate.value, *ends]).all() else ""
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(things: Iterable[object], last: str = "and") -> str:

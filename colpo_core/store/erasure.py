@@ -52,14 +52,16 @@ class Erasure:
             picked |= among(column, self.gone)
         if subject.patient is None:  # another dataset's runs keep their rows, even of a photo that it has dropped
             return here if "path" in names and "dataset" in names else here | picked
-        if {"dataset", "patient", "site"} <= names:
-            return picked | subject.condition
         hers, others = self.catalog.filter(subject.condition), self.catalog.filter(~subject.condition)
+        her_photo = here & among("image_id", self.images.difference(others["image_id"].to_pylist()))
+        if {"dataset", "patient", "site"} <= names:  # an old run may know her by another identifier or site
+            her_file = here & among("path", hers["path"].to_pylist()) & among("image_id", self.images)
+            return picked | subject.condition | her_photo | (her_file if "path" in names else NONE)
         if "path" in names:
             likely = self._likely_hers(rows["path"].to_pylist(), hers, others) if table is REJECTED else []
             return picked | (here & among("path", hers["path"].to_pylist() + likely))
         if "image_id" in names and "other_image_id" not in names:
-            return picked | (here & among("image_id", self.images.difference(others["image_id"].to_pylist())))
+            return picked | her_photo
         return picked
 
     def _likely_hers(self, paths: list[str], hers: pa.Table, others: pa.Table) -> list[str]:

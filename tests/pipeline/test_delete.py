@@ -103,6 +103,23 @@ def test_namesakes_at_two_sites(workspace, colpo):
     assert colpo("delete", "one", "--patient", "7", "--yes")["rows"]["images"] == 2
 
 
+@pytest.mark.parametrize("now", [{"site": "North"}, {"patient": "Renamed"}])
+def test_runs_that_know_her_by_another_name_lose_her_too(workspace, colpo, now):
+    add_dataset(workspace, "other", rows_of([2, 3], patient="X", path="X.jpg"))
+    add_dataset(workspace, "clinic", rows_of([0, 1, *range(4, 12)]) + rows_of([2, 3], **now))
+    assert colpo("delete", "clinic", "--patient", now.get("patient", "P1"), "--yes")["runs"] == ["first"]
+    assert not traces(workspace, "P1/", "'P1'")
+    assert len(colpo("sql", "FROM predictions")) == 10
+
+
+def test_a_namesake_from_before_there_were_sites_stays(workspace, colpo):
+    add_run(workspace, "second", "clinic", rows_of([2, 3, 30], patient="P1"))  # the file of 30 has gone
+    add_dataset(workspace, "clinic", rows_of([2], site="North") + rows_of([3], site="South"))
+    assert 'are "North", "South".' in colpo("delete", "clinic", "--patient", "P1", fails=True)
+    colpo("delete", "clinic", "--patient", "P1", "--site", "North", "--yes")
+    assert colpo("sql", "SELECT DISTINCT image_id FROM predictions WHERE patient = 'P1'") == [{"image_id": HERS[1]}]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,9 @@ def test_clinical_inputs_a_threshold_and_a_reserved_test_set(copied, sheet, smal
     number = rows.patient.str[1:].astype(int)
     positive = number % 4 < 2  # unrelated to the planted lesion
     rows.assign(
-        outcome=np.where(positive, "yes", "no"), hpv=np.where(positive, "Positive", "negative"), age=number + 30
+        outcome=np.where(positive, "yes", "no"),
+        hpv=np.where(positive, "Positive", "negative"),
+        age=(number + 30).astype(str) + ",5",
     ).to_csv(edited, index=False)
     colpo("ingest", edited, "--name", "clinic", "--new-root", *where)
     assert colpo("reserve", "clinic", "--where", "patient > 'P0014'", *where)["reserved"] == 4
@@ -65,6 +68,14 @@ def test_clinical_inputs_a_threshold_and_a_reserved_test_set(copied, sheet, smal
     chances = [answer["probabilities"]["yes"] for answer in answers[:3]]
     assert chances == sorted(set(chances))
     assert 'hpv is "16"' in answers[3]["reason"]
+    assert [chance >= result.threshold for chance in chances] == [answer["label"] == "yes" for answer in answers[:3]]
+    assert f"from a probability of {result.threshold:.3f}" in Path(result.report).read_text()
+    [mistyped] = colpo(*photo, "--clinical", "hpv=negative", "--clinical", "age=410")
+    assert (mistyped["label"], mistyped["reason"]) == (None, "age is 410, and the model was trained on 31.5 to 44.5")
+    two = [*photo, edited.parent / "images/P0002_1.jpg", "--clinical", "hpv=negative", "--clinical", "age=40"]
+    assert "one patient's" in colpo(*two, fails=True)
+    unseen = ["evaluate", result.model, "clinic", "--where", "patient < 'P0014'", *where]
+    assert "Those that the model has seen are left out" in colpo(*unseen, fails=True)
 
     tested = colpo("evaluate", result.model, "clinic", *where)
     assert (tested["overlap"], tested["metrics"]["auroc"]["value"]) == (14, 1)

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from colpo_core.datasets.targets import resolve_target
+from colpo_core.datasets.words import quoted
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 from colpo_core.pipeline.cohorts.patients import (
@@ -79,16 +80,16 @@ class Cohort:
         dropped = {reason: self.left_out.get(reason, 0) + int((~kept).sum())} if not kept.all() else {}
         return replace(self, images=self.images[kept].reset_index(drop=True), left_out=self.left_out | dropped)
 
-    def in_views(self, views: Sequence[str]) -> Cohort:
+    def in_views(self, views: Sequence[str], remedy: str = "Choose with --set views=NAME or all.") -> Cohort:
         """Images of these views, and those of patients whose views are not known."""
-        if "all" in views:
+        if "all" in views or self.images.empty:
             return self
         view = self.images.view
         kept = view.isin(views) | ~view.notna().groupby(self.images.case_id).transform("any")
         if not kept.any():
             raise UserError(
                 f"No image has the view {' or '.join(views)}; there are {', '.join(sorted(view.dropna().unique()))}. "
-                "Choose with --set views=NAME, or --set views=all."
+                + remedy
             )
         return self.keeping(kept, "another view")
 
@@ -129,7 +130,8 @@ def labelled(
     cohort = cohort.keeping(~barred[0], barred[1])
     cohort = cohort.keeping(cohort.images.selected, "excluded by --where")
     cohort = cohort.keeping(cohort.images.value.notna(), "no label")
-    cohort = cohort.keeping(cohort.images.label.notna(), "a value that is in no class")
+    classless = quoted(sorted(set(cohort.images.value[cohort.images.label.isna()])), 5)
+    cohort = cohort.keeping(cohort.images.label.notna(), f"a value that is in no class ({classless})")
     cohort = _one_label_each(cohort, question.patient_label)
     return replace(cohort, images=cohort.images[COLUMNS])
 

@@ -82,6 +82,8 @@ def _deal(cohort: Cohort, recipe: Recipe, seed: int) -> np.ndarray:
         raise UserError(
             f'split={recipe.split} needs a "{given.name}" for every image, and at least two different ones. There are '
             f"{given.nunique()}, and {given.isna().sum()} images have none. Complete the sheet, or select with --where."
+            + " If folders name the sites, ingest with --patient-pattern '{site}/{patient}/'."
+            * (recipe.split == "site")
         )
     folds = pd.Series(pd.Index(sorted(given.unique(), key=natural_key)).get_indexer(given)).groupby(groups)
     divided = cohort.images.patient[folds.transform("nunique") > 1]

@@ -64,12 +64,14 @@ def label_columns(dataset: Dataset) -> pd.DataFrame:
     return dataset[LABELS].to_pandas().pivot(index="path", columns="target", values="value")
 
 
-def label_name(asked: str, columns: pd.DataFrame, dataset: str) -> str:
+def label_name(asked: str, columns: pd.DataFrame, dataset: str, option: str = "") -> str:
     known = list(columns.columns)
     if column_name(asked) in known:
         return column_name(asked)
     near = "".join(f' Did you mean "{name}"?' for name in difflib.get_close_matches(asked, known, 1))
-    remedy = f"Its labels are: {', '.join(known)}." if known else "It has no labels: ingest it with --labels SHEET."
+    remedy = (
+        f"Its labels are: {', '.join(known)}.{option}" if known else "It has no labels: ingest it with --labels SHEET."
+    )
     raise UserError(f'The dataset {dataset} has no label "{asked}".{near} {remedy}')
 
 

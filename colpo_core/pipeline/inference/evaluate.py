@@ -17,7 +17,7 @@ from colpo_core.evaluation.scoring import Estimate
 from colpo_core.evaluation.target import Target
 from colpo_core.pipeline.cohorts.cohort import Question, labelled
 from colpo_core.pipeline.cohorts.experiment import require_patients
-from colpo_core.pipeline.cohorts.patients import count_patients, grouped
+from colpo_core.pipeline.cohorts.patients import count_patients, grouped, label_columns, label_name
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.inference.answers import answers_for
 from colpo_core.pipeline.inference.predict import open_model
@@ -72,10 +72,11 @@ def evaluate(
                 f"The model has seen all {count_patients(images)} patients of {dataset}. Evaluate it on others, "
                 "or keep patients aside with `colpo reserve` and train again."
             )
-        question = Question(target or known.name, where, classes, None, patient_label)
+        name = label_name(target or known.name, label_columns(catalog), dataset, " Choose one with --target.")
+        question = Question(name, where, classes, None, patient_label)
         classes_of = partial(_model_classes, known, classes)
         cohort = labelled(opened, catalog, images, question, classes_of, (seen, "the model has seen the patient"))
-        cohort = cohort.in_views(recipe.views)
+        cohort = cohort.in_views(recipe.views, "The model was trained on no other.")
         require_patients(
             cohort.labels,
             cohort.images.fold_group.to_numpy(),

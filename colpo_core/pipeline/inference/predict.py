@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from colpo_core.datasets.tree import Tree, list_folder
-from colpo_core.datasets.words import column_name
+from colpo_core.datasets.words import column_name, few
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 from colpo_core.models.classifier import Answer, Classifier
 from colpo_core.models.clinical import Values
 from colpo_core.models.saving import load_classifier
-from colpo_core.progress import progress
+from colpo_core.progress import progress, say
 from colpo_core.registry.packaging import DATA
 from colpo_core.registry.tracking import Tracking
 from colpo_core.registry.versions import Found, locate
@@ -39,16 +39,26 @@ def predict(
     `clinical` has the patient's values, for a model that was trained with clinical columns.
     """
     files = image_files(images)
+    folder_of = {path: path.rpartition("/")[0] or "." for path in files}
+    if clinical and len(places := sorted(set(folder_of.values()))) > 1:
+        raise UserError(
+            f"The clinical values are one patient's, but the images are in several folders: {few(places, 3)}. "
+            "Give one folder at a time, or ingest them with a sheet and use `colpo predict-dataset`."
+        )
     with open_model(open_workspace(workspace), model) as (classifier, _), progress(len(files), "Predicting") as bar:
         values, answers = _checked(classifier, clinical or {}), {}
         contents = (file.read() for file in files.values())
         for path, answer in zip(files, classifier.predict(contents, repeat(values)), strict=True):
             answers[path] = answer
             bar.update()
+    if classifier.threshold is not None:
+        say(f"The label is {classifier.target.positive} from a probability of {classifier.threshold:.3f}.")
     if fuse:
         folders: dict[str, list[Answer]] = {}
         for path, answer in answers.items():
-            folders.setdefault(path.rpartition("/")[0] or ".", []).append(answer)
+            folders.setdefault(folder_of[path], []).append(answer)
+            if answer.reason:
+                say(f"Left out {path!r}: {answer.reason}.")
         answers = {folder: classifier.fuse(hers) for folder, hers in folders.items()}
     return [Prediction(path, **vars(answer)) for path, answer in answers.items()]
 

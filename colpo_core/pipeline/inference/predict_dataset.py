@@ -30,6 +30,7 @@ class Answered:
     extracted: int  # photos that went through a network; the others' features were in the store
     labels: dict[str, int]
     declined: int  # images that have a reason in place of a label
+    reasons: dict[str, int]  # the commonest
 
 
 @cluster.session()
@@ -56,7 +57,8 @@ def predict_dataset(model: str, dataset: str, *, where: str | None = None, works
     write_run(opened, run_id, record, {ANSWERS: pa.table(columns, schema=ANSWERS.stored)})
     counts = Counter(answer.label for answer in answers)
     labels = {name: counts[name] for name in classifier.target.classes}
-    return Answered(run_id, found.uri, dataset, len(images), extracted, labels, counts[None])
+    reasons = dict(Counter(answer.reason for answer in answers if answer.reason).most_common(5))
+    return Answered(run_id, found.uri, dataset, len(images), extracted, labels, counts[None], reasons)
 
 
 def _clinical_values(catalog: Dataset, images: pa.Table, clinical: Sequence[Column]) -> Sequence[Values]:

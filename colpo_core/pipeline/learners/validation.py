@@ -12,7 +12,7 @@ from colpo_core.evaluation.calibration import Calibration, calibrate, threshold_
 from colpo_core.evaluation.metrics import first_by, mean_by
 from colpo_core.evaluation.ridge import case_weights
 from colpo_core.models.classifier import Answer, State
-from colpo_core.models.clinical import encode, standardise
+from colpo_core.models.clinical import encode, learn_range, standardise
 from colpo_core.models.screening import fit_screening
 from colpo_core.pipeline.cohorts.experiment import LEAST_TO_TRAIN, Split, require_patients
 from colpo_core.pipeline.learners.learner import KEY, Inputs, Learned, Learner, keys_in
@@ -62,9 +62,8 @@ def _finish(
 ) -> Fit:
     """Calibrate, set the threshold and learn what to decline, all on the training fold's patients."""
     originals, held_out = split.training[split.training.scored], split.training.iloc[learned.held_out]
-    known = np.ma.masked_invalid(encoded[originals.row])
-    centre, scale = known.mean(0).filled(0), np.where(known.std(0).filled(0) > 0, known.std(0).filled(0), 1)
-    covariates = standardise(encoded, centre, scale)
+    clinical = learn_range(encoded[originals.row])
+    covariates = standardise(encoded, clinical)
 
     def calibrated(examples: pd.DataFrame, scores: np.ndarray) -> Calibration:
         cases = examples.case_id.to_numpy()
@@ -89,7 +88,7 @@ def _finish(
 
     testing, clinical_only = split.testing, None
     if learner.clinical:
-        state |= {"clinical_centre": centre, "clinical_scale": scale, "clinical_effects": calibration.effects}
+        state |= clinical | {"clinical_effects": calibration.effects}
         alone = calibrated(originals, np.zeros((len(originals), learned.scores.shape[1])))
         clinical_only = alone(np.zeros_like(learned.scores), covariates[testing.row])
     scores = calibration.slope * learned.scores + calibration.offsets

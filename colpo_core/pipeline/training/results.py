@@ -1,16 +1,18 @@
 """From the fits of a cross-validation to its findings and its rows in the store."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from colpo_core.datasets.words import few
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 from colpo_core.models.classifier import Answer
 from colpo_core.pipeline.cohorts.experiment import NEVER_HELD_OUT, Experiment
-from colpo_core.pipeline.learners.validation import Validated
+from colpo_core.pipeline.learners.validation import Fit, Validated
 from colpo_core.recipes.schema import Recipe
 from colpo_core.report.findings import Embeddings, Findings, FoldSummary
 from colpo_core.store.tables import COHORTS, PREDICTIONS, Table
@@ -41,7 +43,7 @@ def findings_of(experiment: Experiment, recipe: Recipe, validated: Validated, an
         rows,
         cohort.left_out,
         predictions.reset_index(drop=True),
-        [FoldSummary(split.repeat, split.fold, fit.learned.choices, fit.learned.history) for split, fit in done],
+        [FoldSummary(split.repeat, split.fold, _choices(fit), fit.learned.history) for split, fit in done],
         _embeddings(cohort.images, validated),
         anonymous=anonymous,
         clinical_only=alone,
@@ -49,10 +51,14 @@ def findings_of(experiment: Experiment, recipe: Recipe, validated: Validated, an
     )
 
 
+def _choices(fit: Fit) -> dict[str, Any]:
+    return fit.learned.choices | ({"threshold": float(fit.state["threshold"])} if "threshold" in fit.state else {})
+
+
 def with_answers(rows: pd.DataFrame, answers: Sequence[Answer], threshold: np.ndarray | float) -> pd.DataFrame:
     """Rows of a cohort as predictions, in the form that evaluation/scoring.py takes."""
     if not any(answer.label for answer in answers):
-        reasons = "; ".join(dict.fromkeys(answer.reason for answer in answers if answer.reason))
+        reasons = few(list(dict.fromkeys(answer.reason for answer in answers if answer.reason)), 3)
         raise UserError(f"The model declined every image, so there is nothing to score: {reasons}.")
     return rows.assign(
         predicted=[answer.label for answer in answers],

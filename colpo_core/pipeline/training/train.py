@@ -21,6 +21,7 @@ from colpo_core.pipeline.learners.validation import cross_validate
 from colpo_core.pipeline.training.record import lineage, recipe_to_log, record
 from colpo_core.pipeline.training.region_train import REGION_TARGETS, RegionTrained, train_region
 from colpo_core.pipeline.training.results import findings_of
+from colpo_core.progress import say
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.recipes.schema import Recipe
 from colpo_core.registry.runs import start_run
@@ -50,6 +51,8 @@ class Trained:
     classes: tuple[str, ...]
     positive: str | None
     recipe: str
+    clinical: tuple[str, ...]
+    threshold: float | None  # of the positive class's probability, if a sensitivity was asked for
     synthetic: bool
     metrics: dict[str, Estimate]  # by patient
     image_metrics: dict[str, Estimate]
@@ -124,6 +127,7 @@ def validate_and_register(
     with start_run(tracking, extracted.dataset, f"{target.name}, {lineage(learner)['recipe']}") as run:
         run.log(recipe_to_log(recipe, anonymous), tags=lineage(learner))
         validated = cross_validate(learner, experiment.splits)
+        say("Writing the report and registering the model.")
         findings = findings_of(experiment, recipe, validated, anonymous)
         model, report = record(run, learner, validated, findings, model_name)
     trained = Trained(
@@ -136,6 +140,8 @@ def validate_and_register(
         target.classes,
         target.positive,
         recipe.name,
+        recipe.clinical,
+        findings.threshold,
         findings.synthetic,
         findings.metrics,
         findings.image_metrics,

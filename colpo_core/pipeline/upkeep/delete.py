@@ -1,7 +1,7 @@
 """Deleting a patient or a dataset. The catalog goes last, so that a deletion that was killed can be run again."""
 
 import difflib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -132,7 +132,7 @@ def _identify(workspace: Workspace, dataset: str, patient: str | None, site: str
             read_dataset(workspace, dataset)  # says which datasets there are
         return Subject(dataset), patient_hash(dataset, None, None)
 
-    options = read_dataset(workspace, dataset, [IMAGES]).description.options
+    found = read_dataset(workspace, dataset, [IMAGES])
     known = {
         (row["site"], row["patient"])
         for rows in _patient_rows(workspace)
@@ -141,8 +141,10 @@ def _identify(workspace: Workspace, dataset: str, patient: str | None, site: str
     patient, forgotten = patient.strip(), read_forgotten(workspace)
     possible = {None, site, *(where for where, _ in known)}
     sites = [where for where in possible if (where, patient) in known]
-    if options.get("shared_ids") and (sites or forgotten.covers(dataset, None, patient)):
+    if found.description.options.get("shared_ids") and (sites or forgotten.covers(dataset, None, patient)):
         return Subject(dataset, patient, tuple(possible)), patient_hash(dataset, EVERY_SITE, patient)
+    former = _former_sites(workspace, Subject(dataset, patient, tuple(sites)), found[IMAGES])
+    sites = [where for where in sites if where not in former]
     # A deleted patient still counts, or the same command again would mean her namesake at another site.
     sites += [where for where in possible - set(sites) if forgotten.covers(dataset, where, patient)]
     matching = [where for where in sites if site is None or (where or "") == site.strip()]
@@ -158,6 +160,17 @@ def _identify(workspace: Workspace, dataset: str, patient: str | None, site: str
     raise UserError(f'The dataset {dataset} has no patient "{patient}". {hint}')
 
 
+def _former_sites(workspace: Workspace, subject: Subject, catalog: pa.Table) -> dict[str | None, set[str]]:
+    """The photos by site, where runs have her under a site that the catalog has since changed or filled in."""
+    namesakes = catalog.filter(among("patient", [subject.patient]))
+    hers = set(namesakes.filter(among("site", subject.sites))["image_id"].to_pylist())
+    photos, present = defaultdict(set), set(namesakes["site"].to_pylist())
+    for rows in _patient_rows(workspace):
+        for row in rows.filter(among("dataset", [subject.dataset]) & among("patient", [subject.patient])).to_pylist():
+            photos[row["site"]].add(row["image_id"])
+    return {site: some for site, some in photos.items() if site not in present and some & hers}
+
+
 def _survey(workspace: Workspace, subject: Subject) -> Erasure:
     images = {
         one for rows in _patient_rows(workspace) for one in rows.filter(subject.condition)["image_id"].to_pylist()
@@ -171,6 +184,9 @@ def _survey(workspace: Workspace, subject: Subject) -> Erasure:
             rows = found[IMAGES].append_column("dataset", pa.repeat(name, len(found[IMAGES])))
             used.update(rows.filter(~subject.condition)["image_id"].to_pylist())
             catalog = rows if name == subject.dataset else catalog
+    if subject.patient is not None:  # without sites, she and a namesake were one patient
+        earlier = set().union(*_former_sites(workspace, subject, catalog).values())
+        images |= earlier.difference(catalog["image_id"].to_pylist())
     return Erasure(subject, catalog, frozenset(images - {None}), frozenset(images - used - {None}))
 
 
