@@ -58,5 +58,5 @@ def test_the_tutorial_runs(tmp_path):
     script = "".join(blocks(page, "sh")) + "python last.py"
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
-    assert "without the 24 patients that the model has seen" in done.stdout
+    assert "without 24 patients that the model has seen" in done.stdout
     assert "label='lesion'" in done.stdout
