@@ -36,6 +36,7 @@ def latency(scratch):
         _served(trained, photo),
         f"median of {REPEATS}",
     )
+    row("The same model in process, without HTTP", eager, _loaded(trained, photo), f"median of {REPEATS}")
 
 
 def _median(call):
@@ -45,6 +46,15 @@ def _median(call):
         call()
         seconds.append(time.perf_counter() - started)
     return statistics.median(seconds[5:])
+
+
+def _loaded(trained, photo):
+    import mlflow  # after colpo_core, which switches its telemetry off
+    import pandas as pd
+
+    mlflow.set_tracking_uri(trained["tracking_uri"])
+    model = mlflow.pyfunc.load_model(trained["model"])
+    return _median(lambda: model.predict(pd.DataFrame({"image": [photo.read_bytes()]})))
 
 
 def _served(trained, photo):

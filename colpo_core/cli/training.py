@@ -189,7 +189,7 @@ def _show_audited(result: Audited) -> str:
 @recipe_option("cbf-resnet50")
 @settings_option
 @click.option(
-    "--shuffles", type=click.IntRange(1), default=3, show_default=True, help="Deals of the labels to average."
+    "--shuffles", type=click.IntRange(1), default=10, show_default=True, help="Deals of the labels to average."
 )
 def audit(**arguments: Any) -> Audited:
     """Show how much each way of splitting leaks. No model is registered."""

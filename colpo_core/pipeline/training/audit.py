@@ -44,7 +44,7 @@ def audit(
     target: str,
     recipe: RecipeLike = "cbf-resnet50",
     settings: Settings = (),
-    shuffles: int = 3,
+    shuffles: int = 10,
     workspace: WorkspaceLike = None,
     **options: Unpack[CohortOptions],
 ) -> Audited:
