@@ -72,8 +72,7 @@ class Backbone:
 
 
 def _pool(x: Tensor | Quantised, token: Tensor | None) -> Pooled:
-    values, scale = (x.values, x.scale) if isinstance(x, Quantised) else (x, 1.0)  # after a ReLU, zero is at 0
-    mean, most = values.mean((2, 3), dtype=torch.float32) * scale, values.amax((2, 3)).float() * scale
+    mean, most = x.pooled() if isinstance(x, Quantised) else (x.mean((2, 3), dtype=torch.float32), x.amax((2, 3)))
     return Pooled(*(None if part is None else part.float().numpy(force=True) for part in (mean, most, token)))  # type: ignore[arg-type]
 
 

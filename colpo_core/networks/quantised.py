@@ -34,6 +34,13 @@ class Quantised(NamedTuple):
     def real(self) -> Tensor:
         return (self.values.float() - self.zero) * self.scale
 
+    def pooled(self) -> tuple[Tensor, Tensor]:
+        """Each channel's mean and maximum. Whole rows go first: on bytes, that is several times as fast."""
+        rows = self.values.permute(0, 2, 3, 1)
+        sums = rows.sum(1, dtype=torch.int16 if rows.shape[1] <= 128 else torch.int32)
+        mean, most = sums.float().mean(1) / rows.shape[1], rows.amax(1).amax(1).float()
+        return (mean - self.zero) * self.scale, (most - self.zero) * self.scale
+
 
 class IntegerConvolution(Convolution):
     """In fp32 on the same integers: for GPUs, and for CPUs whose 8-bit sums would saturate."""

@@ -103,6 +103,14 @@ def test_int8_is_measured_once_and_is_one_network_with_and_without_vnni(tmp_path
     assert least_cosine(native, plain_cbf(plain_blocks(weights, pixels))) > 0.99
 
 
+@pytest.mark.parametrize("side", [7, 128, 129, 512])
+def test_pooled_integers_equal_the_pooled_numbers_that_they_stand_for(side):
+    values = torch.randint(256, (2, 3, side, side), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    values[:, 0] = 255
+    x = integers.Quantised(values, 0.1, 3)
+    torch.testing.assert_close(x.pooled(), (x.real().mean((2, 3)), x.real().amax((2, 3))))
+
+
 @pytest.mark.parametrize(
     ("name", "file"), [("resnet34", "resnet18"), ("resnet50", "resnet101"), ("resnet10t", "resnet18")]
 )
