@@ -132,7 +132,7 @@ def test_compare_shares_folds_and_one_extraction_and_the_audit_shows_the_leak(co
     assert colpo("predict", second["model"], f"{root}/{image}", "--workspace", copied)[0]["label"]
 
     models = len(colpo("models", "--workspace", copied))
-    protocols = colpo("audit", *common, "--recipe", small_recipe, "--set", "precision=int8", "--shuffles", 3)["protocols"]
+    protocols = colpo("audit", *common, "--recipe", f"{small_recipe}:precision=int8", "--shuffles", 3)["protocols"]
     assert protocols["augmented"]["shuffled"] > 0.75 > 0.7 > protocols["patient"]["shuffled"]
     assert protocols["patient"]["true"] > 0.75
     assert len(colpo("models", "--workspace", copied)) == models

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -95,10 +96,10 @@ class Extractor:
             )
             for feature_set, weights, planned in assignments
         ]
-        # Threads decode ahead of the network. One is enough unless they wait for S3 or feed a GPU.
+        # Threads decode ahead of the network, unless the two would only take turns on one core and spoil its cache.
         local = photos.description.locate("").is_local
         decoders = min(16, os.cpu_count() or 1) if device != "cpu" else threads if local else 8
-        self.decoders = ThreadPoolExecutor(decoders)
+        self.decoders = ThreadPoolExecutor(decoders) if decoders > 1 else None
         self.ahead = max(2 * decoders, *(lane.backbone.batch for lane in self.lanes))
 
     def work(self, rows: list[Row], again: bool) -> dict[str, str]:
@@ -107,7 +108,7 @@ class Extractor:
         unusable = {}
         for row, inputs in self._decoded(self._still_missing(rows, writer)):
             try:
-                for one in inputs.result():
+                for one in inputs():
                     self.lanes[one.lane].add(one)
             except BadImage as error:
                 unusable[row["image_id"]] = str(error)
@@ -134,11 +135,12 @@ class Extractor:
                 needed.update(np.array(image_ids)[lane.writer.is_new(keys_of(image_ids, np.array(variants)), writer)])
         return [row for row in rows if row["image_id"] in needed]
 
-    def _decoded(self, rows: list[Row]) -> Iterator[tuple[Row, Future[list[Input]]]]:
-        queue: deque[tuple[Row, Future[list[Input]]]] = deque()
+    def _decoded(self, rows: list[Row]) -> Iterator[tuple[Row, Callable[[], list[Input]]]]:
+        queue: deque[tuple[Row, Callable[[], list[Input]]]] = deque()
         queued = 0
         for row in rows:
-            queue.append((row, self.decoders.submit(self._inputs, row)))
+            decode = partial(self._inputs, row)
+            queue.append((row, self.decoders.submit(decode).result if self.decoders else decode))
             queued += len(row["variants"])
             while queued > 2 * self.ahead and len(queue) > 1:
                 queued -= len(queue[0][0]["variants"])
