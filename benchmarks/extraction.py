@@ -5,6 +5,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import engines
 from timing import HERE, RESNET, colpo, ingested, photos, row, script, timed
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
@@ -62,7 +63,11 @@ def job(scratch):
 
 def large(scratch):
     sheet = photos(scratch, 10_000)
-    _, workspace = side_by_side(scratch, "Extract 10,000 images", sheet)
+    usual(scratch, sheet, RESNET, 32)  # first, so that the bare forward pass is timed just before and after ours
+    before = engines.ours("bf16", scratch / "bare")
+    run, workspace = side_by_side(scratch, "Extract 10,000 images", sheet)
+    bare = (before + engines.ours("bf16", scratch / "bare")) / 2
+    row("The same, against the bare bf16 forward pass", 10_000 / bare, run.seconds)
     side_by_side(scratch, "The same in int8", sheet, "--precision", "int8")
     nearest = (
         "SELECT image_id FROM features WHERE block = 5 ORDER BY list_cosine_distance(gap, "
