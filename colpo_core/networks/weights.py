@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from colpo_core.errors import UserError
 
@@ -22,6 +22,20 @@ RESNETS = {
 }
 
 
+class Range(NamedTuple):
+    """What was measured of one layer. Its output, divided by each channel's gain, lies from `low` to `high`."""
+
+    low: float
+    high: float
+    gains: tuple[float, ...]
+    source: int  # the number of its input's range
+    means: tuple[float, ...]  # of its input's channels
+
+
+def ranges_from_json(saved: list[Any]) -> tuple[Range, ...]:
+    return tuple(Range(low, high, tuple(gains), source, tuple(means)) for low, high, gains, source, means in saved)
+
+
 @dataclass(frozen=True)
 class Weights:
     name: str  # "resnet50.tv_in1k", or "torchvision/googlenet"
@@ -30,12 +44,12 @@ class Weights:
     std: tuple[float, ...]
     sha256: str
     file: Path
-    ranges: tuple[tuple[float, float], ...] = ()  # of each layer's output, which make it a quantised network
+    ranges: tuple[Range, ...] = field(default=(), hash=False, repr=False)  # they make it a quantised network
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], file: Path) -> Weights:
         mean, std = tuple(saved["mean"]), tuple(saved["std"])
-        ranges = tuple((low, high) for low, high in saved["ranges"])
+        ranges = ranges_from_json(saved["ranges"])
         return cls(saved["name"], saved["architecture"], mean, std, saved["sha256"], file, ranges)
 
     def state(self) -> dict[str, Tensor]:

@@ -95,7 +95,7 @@ def test_other_timm_networks_give_their_stages(seeded, name):
 def test_int8_is_measured_once_and_is_one_network_with_and_without_vnni(tmp_path, monkeypatch):
     workspace, weights, pixels = open_workspace(tmp_path), fetch_weights("resnet50.tv_in1k"), photos(96)
     first = quantised(workspace, weights, 96)
-    monkeypatch.setattr(integers, "measure_ranges", None)
+    monkeypatch.setattr("colpo_core.networks.ranges.measure_ranges", None)
     assert quantised(workspace, weights, 96) == first
     native = np.hstack(selected(Backbone(first, 96, "int8").pool(pixels), "cbf"))
     monkeypatch.setattr(integers, "has_vnni", lambda: False)
@@ -103,11 +103,18 @@ def test_int8_is_measured_once_and_is_one_network_with_and_without_vnni(tmp_path
     assert least_cosine(native, plain_cbf(plain_blocks(weights, pixels))) > 0.99
 
 
+def test_int8_keeps_what_differs_between_photos_in_the_default_resnet(tmp_path):
+    weights, pixels = fetch_weights("resnet50.a1_in1k"), photos(224, 8)
+    ours = selected(Backbone(quantised(open_workspace(tmp_path), weights, 224), 224, "int8").pool(pixels), "cbf")
+    for block, plain in zip(ours, selected(Backbone(weights, 224, "fp32").pool(pixels), "cbf"), strict=True):
+        assert np.corrcoef((block - block.mean(0)).ravel(), (plain - plain.mean(0)).ravel())[0, 1] > 0.9
+
+
 @pytest.mark.parametrize("side", [7, 128, 129, 512])
 def test_pooled_integers_equal_the_pooled_numbers_that_they_stand_for(side):
     values = torch.randint(256, (2, 3, side, side), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     values[:, 0] = 255
-    x = integers.Quantised(values, 0.1, 3)
+    x = integers.Quantised(values, integers.Grid(0.1, 3, torch.tensor([1, 0.5, 0.2])))
     torch.testing.assert_close(x.pooled(), (x.real().mean((2, 3)), x.real().amax((2, 3))))
 
 
