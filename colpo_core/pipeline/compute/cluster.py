@@ -166,12 +166,26 @@ def _stop_embedded(folder: str) -> None:
     import ray
 
     with uninterrupted():
+        # Ray would give its daemons over a second to leave in good order. They hold nothing that is kept.
+        if node := ray._private.worker._global_node:
+            kill = node.kill_all_processes
+            node.kill_all_processes = lambda **_: kill(check_alive=False, allow_graceful=False)
+        started = _started_by(folder)
         ray.shutdown()
         _embedded_running.clear()
-        for process in psutil.process_iter():
+        for process in started | _started_by(folder):
             with suppress(psutil.Error):
-                if process.environ().get("COLPO_RAY") == folder and process.pid != os.getpid():
-                    process.kill()
+                process.kill()
+
+
+def _started_by(folder: str) -> set[psutil.Process]:
+    """Ray's agents and workers overwrite their environment with their title, so only their parent gives them away."""
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("COLPO_RAY") == folder and process.pid != os.getpid():
+                found |= {process, *process.children(recursive=True)}
+    return found
 
 
 @contextmanager
