@@ -16,9 +16,13 @@ parser.add_argument(
 )
 given = parser.parse_args()
 
+values = dict(text.partition("=")[::2] for text in given.clinical)
 try:
-    values = dict(text.partition("=")[::2] for text in given.clinical)
     rows = [{**values, "image": b64encode(Path(path).read_bytes()).decode()} for path in given.images]
+except OSError as error:
+    sys.exit(f"Cannot read {error.filename}: {error.strerror}.")
+
+try:
     body = json.dumps({"dataframe_records": rows}).encode()
     address = f"{given.address.rstrip('/')}/invocations"
     with urlopen(Request(address, body, {"Content-Type": "application/json"})) as response:
