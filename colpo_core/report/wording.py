@@ -10,7 +10,7 @@ from colpo_core.evaluation.scoring import Estimate
 from colpo_core.report.findings import Findings
 
 FEW = 10  # patients of a class, below which a bootstrap interval is too narrow
-_NAMES = {"auroc": "AUROC", "f1": "F1", "npv": "NPV"}
+_NAMES = {"auroc": "AUROC", "f1": "F1"}
 _MOST_LISTED = 6
 
 
