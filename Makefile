@@ -30,7 +30,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 schemas: $(INSTALLED)
-	$(BIN)/python -m colpo_core.pipeline.upkeep.contracts schemas
+	$(BIN)/python -m colpo_core.maintenance.contracts schemas
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py

@@ -15,15 +15,15 @@ import numpy as np
 import pandas as pd
 
 import colpo_core
-from colpo_core.evaluation.head import fit_head
+from colpo_core.cohorts.cohort import Cohort, Question, resolve_cohort
+from colpo_core.cohorts.experiment import Experiment
 from colpo_core.evaluation.reliability import expected_calibration_error
 from colpo_core.evaluation.scoring import paired_difference, repeats, score
 from colpo_core.evaluation.splits import shuffle_labels
 from colpo_core.evaluation.target import Target
+from colpo_core.heads.head import fit_head
 from colpo_core.imaging.usability import MEASURES
 from colpo_core.models.screening import Looks
-from colpo_core.pipeline.cohorts.cohort import Cohort, Question, resolve_cohort
-from colpo_core.pipeline.cohorts.experiment import Experiment
 from colpo_core.pipeline.learners.learner import Inputs
 from colpo_core.pipeline.learners.pooled import PooledLearner
 from colpo_core.pipeline.learners.validation import cross_validate

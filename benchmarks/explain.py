@@ -19,7 +19,6 @@ import pandas as pd
 import timm
 import torch
 
-from colpo_core.evaluation.head import Examples, HeadSettings, fit_head
 from colpo_core.evaluation.target import Target
 from colpo_core.explanations.frame import Frame
 from colpo_core.explanations.methods import METHODS, Method
@@ -28,6 +27,7 @@ from colpo_core.explanations.perturbation import lime_values, shap_values, share
 from colpo_core.explanations.scoring import baselines, localisation
 from colpo_core.explanations.subject import Subject
 from colpo_core.explanations.superpixels import Superpixels
+from colpo_core.heads.head import Examples, HeadSettings, fit_head
 from colpo_core.imaging.preprocess import Preprocessing, prepare
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.pooled import PooledClassifier

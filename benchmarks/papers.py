@@ -42,8 +42,8 @@ def experiment(scratch):
 
 
 def _experiments(workspace):
-    from colpo_core.pipeline.cohorts.cohort import Question, resolve_cohort
-    from colpo_core.pipeline.cohorts.experiment import Experiment
+    from colpo_core.cohorts.cohort import Question, resolve_cohort
+    from colpo_core.cohorts.experiment import Experiment
     from colpo_core.pipeline.learners.choose import learner_for
     from colpo_core.recipes.loading import load_recipe
     from colpo_core.store.workspace import open_workspace

@@ -3,8 +3,10 @@
 import atexit
 import gc
 import os
+import signal
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 # These are read at import, so the package sets them before anything else.
 NO_TELEMETRY = {
@@ -44,3 +46,14 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
         yield
     finally:
         assign(before)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[list[int]]:
+    """Hold Ctrl-C back. Yields the signals that came."""
+    held: list[int] = []
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+            restore.callback(signal.signal, signal.SIGINT, before)
+        yield held

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import colpo_core
-from colpo_core.pipeline.upkeep.contracts import contracts
+from colpo_core.maintenance.contracts import contracts
 from colpo_core.recipes.loading import BUILT_IN
 
 SCHEMAS = Path(__file__).parents[1] / "schemas"

@@ -13,9 +13,9 @@ from colpo_core.cli.common import command, printable, recipe_option, settings_op
 from colpo_core.cli.job_arguments import portable
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.team.doctor import Check
-    from colpo_core.pipeline.team.gather_weights import Gathered
-    from colpo_core.pipeline.team.submit import Submitted
+    from colpo_core.maintenance.gather_weights import Gathered
+    from colpo_core.pipeline.deployment.doctor import Check
+    from colpo_core.pipeline.deployment.submit import Submitted
 
 
 def _exit_afterwards(status: int) -> None:

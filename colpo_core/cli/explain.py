@@ -12,12 +12,12 @@ from colpo_core.errors import UserError
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.explaining.explain import Explanation
-    from colpo_core.pipeline.explaining.explain_run import ExplainedRun
+    from colpo_core.pipeline.explaining.explain_dataset import ExplainedDataset
 
 FOR_FILES, FOR_DATASETS = ("out", "seed"), ("where", "limit")
 
 
-def show(result: list[Explanation] | ExplainedRun) -> str:
+def show(result: list[Explanation] | ExplainedDataset) -> str:
     if isinstance(result, list):
         columns = ("path", "method", "explained", "overlay", "reason")
         return table([{name: getattr(one, name) for name in columns} for one in result])
@@ -51,7 +51,7 @@ def show(result: list[Explanation] | ExplainedRun) -> str:
 @click.option("--dataset", metavar="NAME", help="Explain and score a catalogued dataset in place of IMAGEs.")
 @click.option("--where", metavar="SQL", help="Only the dataset's images that meet this condition.")
 @click.option("--limit", type=int, metavar="N", help="Only a fixed sample of N of the dataset's photos.")
-def explain(images: tuple[str, ...], dataset: str | None, **arguments: Any) -> list[Explanation] | ExplainedRun:
+def explain(images: tuple[str, ...], dataset: str | None, **arguments: Any) -> list[Explanation] | ExplainedDataset:
     """Show which parts of an image a model's answer rests on.
 
     MODEL is a registered name or an MLflow model URI. With --dataset, each image is explained by a model that
@@ -64,4 +64,6 @@ def explain(images: tuple[str, ...], dataset: str | None, **arguments: Any) -> l
         raise UserError(
             f"--{min(misplaced)} does not go with {'--dataset' if dataset else 'image files'}. Leave it out."
         )
-    return colpo_core.explain_run(dataset=dataset, **given) if dataset else colpo_core.explain(images=images, **given)
+    return (
+        colpo_core.explain_dataset(dataset=dataset, **given) if dataset else colpo_core.explain(images=images, **given)
+    )

@@ -14,8 +14,8 @@ from colpo_core.cli.common import command, options, printable, table
 from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.ingestion.download import Downloaded
-    from colpo_core.pipeline.ingestion.ingest import Ingested
+    from colpo_core.ingestion.download import Downloaded
+    from colpo_core.ingestion.ingest import Ingested
 
 SHOWN = 10
 COLUMNS = {

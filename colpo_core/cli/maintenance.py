@@ -12,10 +12,10 @@ from colpo_core.cli.common import command, printable, table
 from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.upkeep.delete import Deleted
-    from colpo_core.pipeline.upkeep.export import Exported
-    from colpo_core.pipeline.upkeep.listing import ListedDataset, ListedFeatureSet
-    from colpo_core.pipeline.upkeep.mend import Compacted, Repaired
+    from colpo_core.maintenance.delete import Deleted
+    from colpo_core.maintenance.export import Exported
+    from colpo_core.maintenance.listing import ListedDataset, ListedFeatureSet
+    from colpo_core.maintenance.mend import Compacted, Repaired
 
 
 @command(table)

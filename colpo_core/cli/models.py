@@ -12,7 +12,7 @@ from colpo_core.cli.training import anonymous_option, closing, selection_options
 from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
-    from colpo_core.pipeline.cohorts.reserve import Reservation
+    from colpo_core.cohorts.reserve import Reservation
     from colpo_core.pipeline.inference.evaluate import Evaluated
     from colpo_core.pipeline.inference.predict import Prediction
 

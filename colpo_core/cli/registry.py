@@ -11,8 +11,8 @@ from colpo_core.cli.common import command, printable, table
 from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
+    from colpo_core.maintenance.versions import Promoted, Version
     from colpo_core.pipeline.inference.predict_dataset import Answered
-    from colpo_core.pipeline.team.versions import Promoted, Version
 
 
 def _show_versions(versions: list[Version]) -> str:

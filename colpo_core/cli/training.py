@@ -14,7 +14,6 @@ from colpo_core.datasets.words import counted
 if TYPE_CHECKING:
     from colpo_core.pipeline.inference.evaluate import Evaluated
     from colpo_core.pipeline.training.audit import Audited
-    from colpo_core.pipeline.training.compare import Compared
     from colpo_core.pipeline.training.region_train import RegionTrained
     from colpo_core.pipeline.training.run import Ran, RanRegion
     from colpo_core.pipeline.training.train import Trained
@@ -128,40 +127,6 @@ def train(**arguments: Any) -> Trained | RegionTrained:
 def repeat(**arguments: Any) -> Trained:
     """Train again from an old run's stored cohort."""
     return colpo_core.repeat(**arguments)
-
-
-def _show_compared(result: Compared) -> str:
-    names = ("precision", "f1", "specificity", "sensitivity", "accuracy", "auroc")
-    rows = [
-        {
-            "recipe": one.recipe,
-            **{name: f"{one.metrics[name].value:.3f}" for name in names},
-            "auroc less the first's (95% interval)": str(result.differences.get(one.recipe, {}).get("auroc", "")),
-        }
-        for one in result.runs
-    ]
-    return (
-        f"{table(rows)}\nPer patient, on the same folds. The best of these scores is optimistic, because these "
-        f"patients chose it: confirm it on others.\nReport: {result.report}"
-    )
-
-
-@command(_show_compared)
-@click.argument("dataset")
-@cohort_options
-@click.option(
-    "--recipe",
-    "recipes",
-    multiple=True,
-    required=True,
-    metavar="RECIPE[:KEY=VALUE]",
-    help="Repeat it. The first is the reference.",
-)
-@settings_option
-@anonymous_option
-def compare(**arguments: Any) -> Compared:
-    """Score several recipes on the same folds."""
-    return colpo_core.compare(**arguments)
 
 
 def _show_audited(result: Audited) -> str:

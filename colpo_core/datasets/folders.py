@@ -7,7 +7,7 @@ from collections import Counter
 from colpo_core.datasets.rows import Listing, Photo, declare
 from colpo_core.datasets.targets import in_order
 from colpo_core.datasets.views import view_of
-from colpo_core.datasets.words import few, fold, tidy, value_key
+from colpo_core.datasets.words import few, name_key, tidy, value_key
 
 MAX_CLASS_FOLDERS = 12
 SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|additional.*")
@@ -79,11 +79,11 @@ def _are_patients(names: set[str]) -> bool:
 def _assign_patients(
     listing: Listing, owned: list[tuple[Photo, str, str]], shared_ids: bool, always_apart: bool
 ) -> None:
-    classes = Counter(name for _, name in {(value_key(label), fold(name)) for _, label, name in owned})
+    classes = Counter(name for _, name in {(value_key(label), name_key(name)) for _, label, name in owned})
     for photo, label, name in owned:
-        apart = not shared_ids and (always_apart or classes[fold(name)] > 1)
+        apart = not shared_ids and (always_apart or classes[name_key(name)] > 1)
         photo.patient = f"{label}/{name}" if apart else name
-    if twice := sorted({name for _, _, name in owned if classes[fold(name)] > 1}):
+    if twice := sorted({name for _, _, name in owned if classes[name_key(name)] > 1}):
         meaning = "one patient" if shared_ids else "another patient in each; pass --shared-ids if it is one woman"
         listing.notes.append(
             f"Patient folders under several classes: {len(twice):,} ({few(twice)}). Each is {meaning}."

@@ -9,7 +9,7 @@ from colpo_core.datasets.rows import LeftOut, Listing, Photo, declare, yes_no
 from colpo_core.datasets.sheets import NoHeader, Sheet, read_sheet
 from colpo_core.datasets.tree import Tree
 from colpo_core.datasets.views import view_of
-from colpo_core.datasets.words import column_name, fold, tidy, value_key
+from colpo_core.datasets.words import column_name, name_key, tidy, value_key
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 
@@ -48,13 +48,13 @@ def read_iarc(tree: Tree) -> Listing | None:
     listing.targets = {name: TARGETS[name] for name in TARGETS if any(name in found for found in labels.values())}
 
     photos = {
-        (int(found[1]), fold(found[2])): Photo(file, str(int(found[1])))
+        (int(found[1]), name_key(found[2])): Photo(file, str(int(found[1])))
         for file in tree.images()
         if (found := CASE.fullmatch(file.path))
     }
     listed = set()
     for row, case, cells in _cases(index):
-        key = case, fold(cells["file"])
+        key = case, name_key(cells["file"])
         if key not in photos:
             path = f"Case {case:03}/{cells['file']}"
             listing.left_out[path] = LeftOut(f"{index.file.name}, row {row}: no such file", None, str(case))
@@ -105,7 +105,7 @@ def _cases(sheet: Sheet, once: bool = False) -> Iterator[tuple[int, int, dict[st
         # Reversed, so that the first of two columns with one name wins.
         cells = dict(zip(sheet.columns[::-1], map(tidy, values[::-1]), strict=True))
         number = next(cells[name] for name in CASE_COLUMNS if name in cells)
-        if not (found := re.fullmatch(r"(?:case ?)?(\d+)", fold(number))):
+        if not (found := re.fullmatch(r"(?:case ?)?(\d+)", name_key(number))):
             sheet.complain(row, f'"{number}" is not a case number.')
         elif once and seen.setdefault(int(found[1]), cells) != cells:
             sheet.complain(row, f"case {number} has an earlier row that says something else.")
@@ -120,13 +120,13 @@ def _labels(cells: dict[str, str]) -> dict[str, str]:
         if (value := cells.get(column)) and (target, value_key(value)) != ("swede", NO_SWEDE):
             classes = {value_key(name): name for name in TARGETS[target]["classes"]}
             labels[target] = classes.get(value_key(value), value)
-    if histology := fold(cells.get("histopathology") or cells.get("histology_findings") or ""):
+    if histology := name_key(cells.get("histopathology") or cells.get("histology_findings") or ""):
         grade = max(map(int, re.findall(r"cin[ -]?([123])", histology)), default=0)
         cancer = CANCER.search(histology) is not None
         labels["cin2plus"] = yes_no(cancer or grade >= 2 or "hsil" in histology)
         if grade and not cancer:
             labels["cin"] = f"CIN{grade}"
-    if diagnosis := fold(cells.get("provisional_diagnosis", "")):
+    if diagnosis := name_key(cells.get("provisional_diagnosis", "")):
         if LESION.search(diagnosis):
             labels["abnormal"] = "yes"
         elif "normal" in diagnosis:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from colpo_core.datasets.records import MASKS, Record, Records, merge
 from colpo_core.datasets.rows import LeftOut, Listing, Photo
 from colpo_core.datasets.tree import Tree
-from colpo_core.datasets.words import fold, quoted
+from colpo_core.datasets.words import name_key, quoted
 from colpo_core.files import Listed
 
 
@@ -64,8 +64,8 @@ def _located(listing: Listing, tree: Tree, records: Records) -> Iterator[tuple[R
             continue
         found = tree.find(written, sheet.file, outside=sheet.file.parent == tree.root)
         if found[1:]:  # cameras number each patient's photos from 1
-            names = {fold(record.facts[role]) for role in ("patient", "visit", "site") if role in record.facts}
-            found = [file for file in found if names and names <= set(fold(file.path).split("/"))] or found
+            names = {name_key(record.facts[role]) for role in ("patient", "visit", "site") if role in record.facts}
+            found = [file for file in found if names and names <= set(name_key(file.path).split("/"))] or found
         if found[1:]:
             paths = quoted((file.path for file in found), 3)
             sheet.complain(record.row, f'"{written}" may be any of {paths}. Write its whole path.')

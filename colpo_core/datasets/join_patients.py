@@ -7,7 +7,7 @@ from colpo_core.datasets.patients import no_patients, skeleton
 from colpo_core.datasets.records import MASKS, Record, Records, merge
 from colpo_core.datasets.rows import Listing, Photo
 from colpo_core.datasets.views import view_of
-from colpo_core.datasets.words import fold, quoted
+from colpo_core.datasets.words import name_key, quoted
 from colpo_core.errors import UserError
 
 Key = tuple[str, ...]
@@ -33,7 +33,7 @@ def match_patients(listing: Listing, records: Records, shared_ids: bool) -> dict
 
     by_key: dict[Key, list[Record]] = {}
     for record in rows:
-        by_key.setdefault(tuple(fold(record.facts.get(role, "")) for role in in_paths), []).append(record)
+        by_key.setdefault(tuple(name_key(record.facts.get(role, "")) for role in in_paths), []).append(record)
     names = [names_in_sheet(listing, rows, role) for role in in_paths]
     matched: dict[str, Record] = {}
     kept, strangers = [], set()
@@ -70,14 +70,14 @@ def _one_row_each(records: Records, roles: list[str]) -> list[Record]:
     rows: dict[Key, Record] = {}
     for record in records.rows:
         if "patient" in record.facts:
-            first = rows.setdefault(tuple(fold(record.facts.get(role, "")) for role in roles), record)
+            first = rows.setdefault(tuple(name_key(record.facts.get(role, "")) for role in roles), record)
             if first is not record:
                 merge(records.sheet, first, record, f'patient "{record.facts["patient"]}"')
     return list(rows.values())
 
 
 def _complain_of_doubt(records: Records, first: Record, other: Record, shared_ids: bool) -> None:
-    role = "visit" if fold(first.facts.get("visit", "")) != fold(other.facts.get("visit", "")) else "site"
+    role = "visit" if name_key(first.facts.get("visit", "")) != name_key(other.facts.get("visit", "")) else "site"
     if role == "site" and shared_ids:
         other.facts["site"] = first.facts.get("site", "")
         merge(records.sheet, first, other, f'patient "{first.facts["patient"]}"')
@@ -109,12 +109,12 @@ def _check_one_occasion(records: Records, photos: list[Photo], rows: dict[str, R
 
 def _near_matches(in_paths: set[str], in_sheet: set[str]) -> list[str]:
     def likeness(name: str) -> str:
-        lookalikes = re.sub(r"(?<=\d)o|o(?=o*\d)", "0", fold(name))
+        lookalikes = re.sub(r"(?<=\d)o|o(?=o*\d)", "0", name_key(name))
         return re.sub(r"^\D+(?=\d)", "", skeleton(lookalikes))
 
     written = {likeness(name): name for name in sorted(in_sheet)}
     return [
         f'"{name}" in the paths and "{other}" in the sheet are not joined'
         for name in sorted(in_paths)
-        if (other := written.get(likeness(name))) and fold(other) != fold(name)
+        if (other := written.get(likeness(name))) and name_key(other) != name_key(name)
     ]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from colpo_core.datasets.patients import unpadded
 from colpo_core.datasets.records import Record
 from colpo_core.datasets.rows import Listing, Photo
-from colpo_core.datasets.words import fold, tidy
+from colpo_core.datasets.words import name_key, tidy
 
 WHOLE_NAME = -1
 
@@ -21,16 +21,16 @@ def read_paths(photos: list[Photo], rows: list[Record], roles: list[str]) -> lis
     levels: dict[int, set[str]] = {}
     for path in parts:
         for level, name in path.items():
-            levels.setdefault(level, set()).add(fold(name))
+            levels.setdefault(level, set()).add(name_key(name))
     if levels.get(WHOLE_NAME) == levels.get(0):
         levels.pop(WHOLE_NAME, None)
     found = []
     for role in roles:
         if any(getattr(photo, role) for photo in photos):
-            taken = {fold(getattr(photo, role) or "") for photo in photos}
+            taken = {name_key(getattr(photo, role) or "") for photo in photos}
             best = next((level for level in sorted(levels) if levels[level] == taken), None)
         else:
-            written = {fold(record.facts[role]) for record in rows if role in record.facts}
+            written = {name_key(record.facts[role]) for record in rows if role in record.facts}
             best = _best_level(levels, written, role)
             if best is None or _may_be_a_counter(levels, best, written, role, flat):
                 continue
@@ -51,7 +51,7 @@ def _parts(path: str, flat: bool) -> dict[int, str]:
 
 def _loosely(role: str, name: str) -> str:
     """A name without what a spreadsheet changes: 007 is 7. Also, `Visit 2` is 2 and 20240301 is 2024/3/1."""
-    name = fold(name)
+    name = name_key(name)
     if role == "visit" and (date := re.fullmatch(r"(\d{4})(\d\d)(\d\d)|(\d{4})\D(\d\d?)\D(\d\d?)", name)):
         return "-".join(map(unpadded, filter(None, date.groups())))
     return unpadded(name if role == "patient" else re.sub(rf"^({role}|{role[0]})[ _-]?(?=\d+$)", "", name))
@@ -86,7 +86,7 @@ def names_in_sheet(listing: Listing, rows: list[Record], role: str) -> dict[str,
     def grouped(names: Iterable[str]) -> dict[str, set[str]]:
         groups: dict[str, set[str]] = {}
         for name in names:
-            groups.setdefault(_loosely(role, name), set()).add(fold(name))
+            groups.setdefault(_loosely(role, name), set()).add(name_key(name))
         return groups
 
     named = {getattr(photo, role) or "" for photo in listing.photos}
@@ -94,8 +94,8 @@ def names_in_sheet(listing: Listing, rows: list[Record], role: str) -> dict[str,
     names = {}
     for name in sorted(named):
         alike = theirs.get(_loosely(role, name), set())
-        if fold(name) in alike:
-            names[name] = fold(name)
+        if name_key(name) in alike:
+            names[name] = name_key(name)
         elif len(alike) == len(ours[_loosely(role, name)]) == 1:
             (names[name],) = alike
             if role == "patient":

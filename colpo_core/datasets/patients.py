@@ -5,7 +5,7 @@ from collections import Counter
 
 from colpo_core.datasets.rows import NONE, Listing, Options, Photo
 from colpo_core.datasets.views import view_of
-from colpo_core.datasets.words import column_name, few, fold, quoted, tidy, usual_spellings
+from colpo_core.datasets.words import column_name, few, name_key, quoted, tidy, usual_spellings
 from colpo_core.errors import UserError
 
 PIECES = {"**/": "(?:.*/)?", "*": "[^/]*?"}
@@ -89,13 +89,13 @@ def unpadded(identifier: str) -> str:
 
 def skeleton(identifier: str) -> str:
     """What identifiers that nearly match have in common."""
-    return " ".join(map(unpadded, re.findall(r"\d+|[^\W\d_]+", fold(identifier))))
+    return " ".join(map(unpadded, re.findall(r"\d+|[^\W\d_]+", name_key(identifier))))
 
 
 def settle_identifiers(listing: Listing, shared_ids: bool) -> None:
     """Spell each patient, visit and site one way, and say which identifiers coincide or nearly match."""
     for role in ("patient", "visit", "site"):
-        usual = usual_spellings(Counter(filter(None, (getattr(p, role) for p in listing.photos))), fold)
+        usual = usual_spellings(Counter(filter(None, (getattr(p, role) for p in listing.photos))), name_key)
         for photo in listing.photos:
             setattr(photo, role, usual.get(getattr(photo, role)))
     sites: dict[str, set[str | None]] = {}

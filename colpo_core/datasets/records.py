@@ -10,8 +10,8 @@ from colpo_core.datasets.sheets import NoHeader, Sheet, read_sheet
 from colpo_core.datasets.views import VIEWS, view_of
 from colpo_core.datasets.words import (
     column_name,
-    fold,
     is_no_result,
+    name_key,
     plain_number,
     quoted,
     results,
@@ -77,7 +77,7 @@ def read_records(file: Location, options: Options) -> Records:
 
 def merge(sheet: Sheet, first: Record, second: Record, subject: str) -> None:
     """Add a later row about the same thing to the first one. They must not contradict each other."""
-    for kept, added, key in ((first.facts, second.facts, fold), (first.labels, second.labels, value_key)):
+    for kept, added, key in ((first.facts, second.facts, name_key), (first.labels, second.labels, value_key)):
         for name, value in added.items():
             earlier = kept.setdefault(name, value)
             if key(earlier) == key(value) or value not in (stated := results([earlier, value])):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from colpo_core.datasets.cells import HEADER_WITHIN, UNCALCULATED, Grid, read_grids
-from colpo_core.datasets.words import column_name, fold, quoted, tidy
+from colpo_core.datasets.words import column_name, name_key, quoted, tidy
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 
@@ -49,7 +49,7 @@ def read_sheet(file: Location, wanted: Collection[str], worksheet: str | None = 
 
     grids = read_grids(file, score)
     if worksheet and "" not in grids:
-        named = {title: grid for title, grid in grids.items() if fold(title) == fold(worksheet)}
+        named = {title: grid for title, grid in grids.items() if name_key(title) == name_key(worksheet)}
         if not named:
             raise UserError(f'{file.name} has no worksheet "{worksheet}". It has {quoted(grids)}.')
         grids = named
@@ -74,10 +74,10 @@ def _table(file: Location, grid: Grid, header: int) -> Sheet:
     sheet = Sheet(file, [column_name(title) for title in grid[header]], header + 1)
     width = max(index for index, name in enumerate(sheet.columns) if name) + 1
     del sheet.columns[width:]
-    titles = [fold(title) for title in grid[header][:width]]
+    titles = [name_key(title) for title in grid[header][:width]]
     for number, row in enumerate(grid[header + 1 :], header + 2):
         cells = row[:width] + [""] * (width - len(row))
-        if not any(map(tidy, row)) or all(fold(a) == b for a, b in zip(cells, titles, strict=True)):
+        if not any(map(tidy, row)) or all(name_key(a) == b for a, b in zip(cells, titles, strict=True)):
             continue  # blank, or the header again where two exports were joined
         if extra := [cell for cell in row[width:] if cell]:
             sheet.complain(
@@ -97,9 +97,9 @@ def _check_short_rows(sheet: Sheet, grid: Grid) -> None:
     width = len(sheet.columns)
     short = {number: grid[number - 1] for number, _ in sheet.rows if len(grid[number - 1]) < width}
     whole = [cells for number, cells in sheet.rows if number not in short] if short else []
-    seen = [{fold(cells[at]) for cells in whole} for at in range(width)]
+    seen = [{name_key(cells[at]) for cells in whole} for at in range(width)]
     for number, cells in short.items():
-        last, at = fold(cells[-1]), len(cells) - 1
+        last, at = name_key(cells[-1]), len(cells) - 1
         if last and last not in seen[at] and last in seen[at + 1]:
             problem = f'it has {len(cells)} of {width} cells, which puts "{cells[-1]}" under "{sheet.columns[at]}".'
             sheet.complain(number, f"{problem} Add the missing separator.")

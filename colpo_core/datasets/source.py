@@ -13,7 +13,7 @@ from colpo_core.datasets.records import Record, Records, read_records
 from colpo_core.datasets.rows import NONE, LeftOut, Listing, Options, Photo
 from colpo_core.datasets.sheets import NoHeader
 from colpo_core.datasets.tree import Tree, is_image, list_folder
-from colpo_core.datasets.words import fold, quoted, usual_spellings
+from colpo_core.datasets.words import name_key, quoted, usual_spellings
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 
@@ -135,7 +135,7 @@ def _join(listing: Listing, tree: Tree, records: Records, options: Options, whol
 
 def _check_identifiers(records: Records, shared_ids: bool) -> None:
     def patient(record: Record) -> str:
-        return fold(record.facts.get("patient", ""))
+        return name_key(record.facts.get("patient", ""))
 
     with_site = {patient(record) for record in records.rows if "site" in record.facts}
     for record in records.rows:

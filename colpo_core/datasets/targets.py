@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from colpo_core.datasets.words import fold, natural_key, quoted, results, usual_spellings, value_key
+from colpo_core.datasets.words import name_key, natural_key, quoted, results, usual_spellings, value_key
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 
@@ -37,7 +37,7 @@ GROUPING = "--class NAME=VALUE,VALUE (once for each class, mildest first)"
 
 def severity(value: str) -> int:
     """How grave the words say that a finding is."""
-    if NEGATION.match(fold(value)):
+    if NEGATION.match(name_key(value)):
         return 0
     return next((rank for pattern, rank in SEVERITY if pattern.match(value_key(value))), UNGRADED)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pyarrow import fs
 
-from colpo_core.datasets.words import fold
+from colpo_core.datasets.words import name_key
 from colpo_core.errors import UserError
 from colpo_core.files import S3, Listed, Location
 from colpo_core.imaging.decode import SUFFIXES
@@ -46,7 +46,7 @@ def list_folder(folder: Location, recursive: bool = True) -> list[Listed]:
 def _by(keys: Iterable[tuple[str, Listed]]) -> dict[str, list[Listed]]:
     index: dict[str, list[Listed]] = {}
     for key, file in keys:
-        index.setdefault(fold(key), []).append(file)
+        index.setdefault(name_key(key), []).append(file)
     return index
 
 
@@ -63,10 +63,10 @@ class Tree:
     def around(cls, sheet: Location, written: Iterable[str], workspace: Location | None = None) -> "Tree":
         """Only the folders that the sheet mentions, for it may lie in a home folder."""
         root = sheet.parent
-        mentioned = {fold(part) for path in written for part in re.split(r"[/\\]", path)[:-1]}
+        mentioned = {name_key(part) for path in written for part in re.split(r"[/\\]", path)[:-1]}
         files = list_folder(root, recursive=False)
         for name in root.names():
-            if fold(name) in mentioned and (root / name).is_folder():
+            if name_key(name) in mentioned and (root / name).is_folder():
                 files += [file._replace(path=f"{name}/{file.path}") for file in list_folder(root / name)]
         return cls(root, files, workspace)
 
@@ -78,7 +78,7 @@ class Tree:
 
     def at(self, path: str) -> list[Listed]:
         """The file at a relative path, in any letter case; several if only their case differs."""
-        found = self._by_path.get(fold(path), [])
+        found = self._by_path.get(name_key(path), [])
         return [file for file in found if file.path == path] or found
 
     def find(self, written: str, sheet: Location, outside: bool = False) -> list[Listed]:
@@ -99,8 +99,8 @@ class Tree:
         if found := self.at("/".join(parts)):
             return found
         if len(parts) == 1:
-            return self._by_name.get(fold(text), [])
-        return self.at("/".join(parts[1:])) if fold(parts[0]) == fold(self.root.name) else []
+            return self._by_name.get(name_key(text), [])
+        return self.at("/".join(parts[1:])) if name_key(parts[0]) == name_key(self.root.name) else []
 
     def _beyond(self, full: str) -> list[Listed]:
         folder, _, name = full.rpartition("/")
@@ -111,7 +111,7 @@ class Tree:
             self._elsewhere[folder] = _by(
                 (file.path, file._replace(path=(real / file.path).uri.removeprefix(self._prefix))) for file in files
             )
-        found = self._elsewhere[folder].get(fold(name), [])
+        found = self._elsewhere[folder].get(name_key(name), [])
         return [file for file in found if posixpath.basename(file.path) == name] or found
 
     @cached_property

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from colpo_core.datasets.words import fold
+from colpo_core.datasets.words import name_key
 
 # The first match wins: "Vulva after acetic acid" is no cervix, and a green filter hides the acetowhite.
 WORDS = [
@@ -21,5 +21,5 @@ VIEWS = ("acetic", "green", "iodine", "saline", "other")
 @lru_cache(maxsize=1024)
 def view_of(description: str) -> str | None:
     """One of `VIEWS`, or None if the words name none."""
-    text = re.sub(r"[-_]", " ", fold(description))
+    text = re.sub(r"[-_]", " ", name_key(description))
     return next((view for view, pattern in WORDS if re.search(pattern, text)), None)

@@ -28,8 +28,8 @@ def tidy(text: str) -> str:
     return " ".join(text.split())
 
 
-def fold(text: str) -> str:
-    """What identifiers and file names are compared by."""
+def name_key(text: str) -> str:
+    """The text in the form by which identifiers and file names are compared: tidied, and without case."""
     return tidy(unicodedata.normalize("NFKC", text)).casefold()
 
 
@@ -45,7 +45,7 @@ def plain_number(text: str) -> str:
 @lru_cache(maxsize=4096)
 def value_key(value: str) -> str:
     """What labels are compared by: `CIN 2`, `cin-2` and `CIN II` agree, and so do `1` and `1.0`."""
-    key = DASHES.sub("-", fold(value)).replace(" ", "")
+    key = DASHES.sub("-", name_key(value)).replace(" ", "")
     key = re.sub(r"(?<=[a-z])[-_](?=\w)", "", key)
     key = re.sub(r"^(cin|type)(i{1,3})(?![a-z])", lambda found: found[1] + ROMAN[found[2]], key)
     return SHORT.get(key) or plain_number(key)
@@ -53,7 +53,7 @@ def value_key(value: str) -> str:
 
 def column_name(title: str) -> str:
     """The name that a column is stored under: `Histology result` is `histology_result`."""
-    return re.sub(r"[^\w+]+", "_", fold(title)).strip("_")
+    return re.sub(r"[^\w+]+", "_", name_key(title)).strip("_")
 
 
 def is_no_result(value: str) -> bool:

@@ -1,1 +1,1 @@
-"""Splits by patient, the SVM, calibration and metrics."""
+"""Splits by patient, metrics and their intervals."""

@@ -43,6 +43,16 @@ def answered(predictions: pd.DataFrame) -> pd.DataFrame:
     return predictions[predictions.predicted.notna()]
 
 
+def with_mean_of_case(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Set `case_probabilities` to the mean over each case's answered images."""
+    rows = answered(predictions)
+    each = pd.DataFrame(rows.probabilities.to_list(), pd.MultiIndex.from_frame(rows[["repeat", "case_id"]]))
+    means = each.groupby(level=[0, 1]).mean()
+    found = means.index.get_indexer(pd.MultiIndex.from_frame(predictions[["repeat", "case_id"]]))
+    choices = [*means.to_numpy(), None]  # a case with no answer is found at -1
+    return predictions.assign(case_probabilities=[choices[position] for position in found])
+
+
 def repeats(predictions: pd.DataFrame, target: Target, level: Level) -> list[Scored]:
     """What is scored in each repeat. A patient's probabilities are the mean over her images."""
     found = []

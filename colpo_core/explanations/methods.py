@@ -12,7 +12,7 @@ from colpo_core.explanations.evidence import evidence
 from colpo_core.explanations.subject import Attribution, Subject
 from colpo_core.models.classifier import Classifier
 from colpo_core.models.pooled import PooledClassifier
-from colpo_core.models.region import PRESENT, RegionClassifier
+from colpo_core.models.segmentation import PRESENT, SegmentationModel
 from colpo_core.networks.weights import RESNETS
 
 
@@ -27,7 +27,7 @@ class Method:
 
 def _region(subject: Subject) -> Attribution:
     """A model that was trained on masks draws its own map, of probabilities."""
-    classifier = cast(RegionClassifier, subject.classifier)
+    classifier = cast(SegmentationModel, subject.classifier)
     present = classifier.region(subject.pixels[None])[0].astype(np.float32)
     if classifier.target.classes[subject.explained] != PRESENT:
         return Attribution(1 - present)
@@ -35,11 +35,11 @@ def _region(subject: Subject) -> Attribution:
 
 
 def _not_trained_on_masks(classifier: Classifier) -> str | None:
-    return None if isinstance(classifier, RegionClassifier) else "it was not trained on masks"
+    return None if isinstance(classifier, SegmentationModel) else "it was not trained on masks"
 
 
 def _without_positions(classifier: Classifier) -> str | None:
-    if isinstance(classifier, RegionClassifier):
+    if isinstance(classifier, SegmentationModel):
         return "it draws its own map"
     if not isinstance(classifier, PooledClassifier) or classifier.descriptor != "tokens":
         return None

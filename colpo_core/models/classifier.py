@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from colpo_core.errors import UserError
-from colpo_core.evaluation.linear import hedged, softmax
 from colpo_core.evaluation.target import Target
+from colpo_core.heads.linear import hedged, softmax
 from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
 from colpo_core.models.clinical import Column, Values, encode, implausible, standardise
 from colpo_core.models.screening import Looks, reasons_to_decline

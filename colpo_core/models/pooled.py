@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from colpo_core.evaluation.linear import Linear
+from colpo_core.heads.linear import Linear
 from colpo_core.models.classifier import Classifier
 from colpo_core.networks.descriptors import Descriptor, Pooling, selected, selection
 from colpo_core.networks.hardware import Precision, best_precision

@@ -14,11 +14,11 @@ from colpo_core.models.classifier import Classifier, State
 from colpo_core.models.clinical import Column
 from colpo_core.models.end_to_end import NetworkClassifier
 from colpo_core.models.pooled import PooledClassifier
-from colpo_core.models.region import RegionClassifier
+from colpo_core.models.segmentation import SegmentationModel
 
 FORMAT = 1
 KINDS: dict[str, type[Classifier]] = {
-    kind.kind: kind for kind in (PooledClassifier, NetworkClassifier, RegionClassifier)
+    kind.kind: kind for kind in (PooledClassifier, NetworkClassifier, SegmentationModel)
 }
 
 

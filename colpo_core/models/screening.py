@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colpo_core.evaluation.gate import NO_CERVIX, Gate, decline, fit_gate
+from colpo_core.heads.gate import NO_CERVIX, Gate, decline, fit_gate
 from colpo_core.imaging.preprocess import Prepared
 
 

@@ -4,7 +4,8 @@ import re
 
 from colpo_core.report import tables
 from colpo_core.report.findings import Findings
-from colpo_core.report.methods import describe_model, describe_validation
+from colpo_core.report.methods import describe_validation
+from colpo_core.report.model_description import describe_model
 from colpo_core.report.rendering import templates
 from colpo_core.report.wording import cautions, headline
 

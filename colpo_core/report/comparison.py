@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.report.drawing import GREY, INK, colours, drawn, legend, short, styled
 from colpo_core.report.findings import Findings
-from colpo_core.report.methods import describe_model, describe_validation
+from colpo_core.report.methods import describe_validation
+from colpo_core.report.model_description import describe_model
 from colpo_core.report.rendering import write_csv, write_page
 from colpo_core.report.tables import Table
 from colpo_core.report.wording import cautions, interval, listed, metric_name, number

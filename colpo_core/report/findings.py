@@ -48,6 +48,7 @@ class Findings:
     overlap: int = 0  # patients left out because the frozen model had seen them
     clinical_only: pd.DataFrame | None = None  # held-out predictions from the clinical columns without the images
     reserved: int = 0  # patients in a reserved test set, untouched
+    notices: tuple[tuple[str, str], ...] = ()  # cautions that the predictions do not show: each claim and its grounds
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:

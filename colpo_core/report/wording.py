@@ -57,7 +57,7 @@ def headline(findings: Findings) -> str:
 
 def cautions(findings: Findings) -> list[tuple[str, str]]:
     """What a reader must know before she trusts the headline: each as a claim and its grounds."""
-    found = []
+    found = list(findings.notices)
     if findings.synthetic:
         found.append(("Synthetic data.", "The images were generated. The scores say nothing about real patients."))
     auroc, labels = findings.metrics["auroc"], findings.scored[0].labels

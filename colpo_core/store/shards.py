@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from colpo_core.errors import UserError
 from colpo_core.files import Location
-from colpo_core.store.tables import VECTOR
+from colpo_core.store.tables import ADDED_COLUMNS, TABLES, VECTOR
 
 ROWS_PER_VECTOR_GROUP = 2048  # a scan holds a few row groups at a time
 
@@ -115,9 +115,12 @@ def read_file(root: Location, file: File, columns: Sequence[str] | None = None) 
         (root / file.path).path, filesystem=root.filesystem, page_checksum_verification=True
     ) as parquet:
         rows = parquet.read(columns, use_threads=False)
-    if len(rows) != file.rows or (columns and rows.num_columns != len(columns)):
+    schema, count = TABLES[file.table].stored, len(rows) if rows.num_columns else file.rows
+    wanted, found = columns or schema.names, dict(zip(rows.column_names, rows.columns, strict=True))
+    found = {name: pa.nulls(count, schema.field(name).type) for name in ADDED_COLUMNS.get(file.table, ())} | found
+    if count != file.rows or not found.keys() >= set(wanted):
         raise OSError(f"{file.path} does not hold what was committed")
-    return rows
+    return pa.table({name: found[name] for name in wanted})
 
 
 def read_files(root: Location, files: Iterable[File], columns: Sequence[str] | None = None) -> list[pa.Table]:

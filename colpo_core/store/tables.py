@@ -134,7 +134,14 @@ PREDICTIONS = Table(
     "predictions",
     "One row per run, repeat and held-out image.",
     pa.schema(
-        [*COHORTS.schema, ("predicted", TEXT), ("probabilities", PROBABILITIES), ("threshold", REAL), ("reason", TEXT)]
+        [
+            *COHORTS.schema,
+            ("predicted", TEXT),
+            ("probabilities", PROBABILITIES),
+            ("threshold", REAL),
+            ("reason", TEXT),
+            ("case_probabilities", PROBABILITIES),
+        ]
     ),
     ("run_id",),
 )
@@ -152,6 +159,12 @@ ANSWERS = _table(
     label=TEXT,
     probabilities=PROBABILITIES,
     reason=TEXT,
+    visit=TEXT,
+    view=TEXT,
+    case_label=TEXT,
+    case_probabilities=PROBABILITIES,
+    case_reason=TEXT,
+    threshold=REAL,
 )
 EXPLANATIONS = _table(
     "explanations",
@@ -195,4 +208,10 @@ TABLES = {
         ANSWERS,
         EXPLANATIONS,
     )
+}
+
+# Files of format 1 lack these columns. They are read as null, so no stored file has to be rewritten.
+ADDED_COLUMNS = {
+    PREDICTIONS.name: ("case_probabilities",),
+    ANSWERS.name: ("visit", "view", "case_label", "case_probabilities", "case_reason", "threshold"),
 }

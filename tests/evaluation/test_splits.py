@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colpo_core.evaluation.balancing import pick_variants
 from colpo_core.evaluation.splits import assign_folds, inner_splits, link, shuffle_labels
+from colpo_core.heads.balancing import pick_variants
 
 rows = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 25)), min_size=1, max_size=120).map(lambda x: np.array(x).T)
 seeds = st.integers(0, 1000)

@@ -14,7 +14,7 @@ from colpo_core.explanations.subject import Subject
 from colpo_core.imaging.preprocess import Preprocessing
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.end_to_end import NetworkClassifier
-from colpo_core.models.region import ABSENT, PRESENT, RegionClassifier
+from colpo_core.models.segmentation import ABSENT, PRESENT, SegmentationModel
 from colpo_core.networks.trainable import Architecture, build_network
 
 VIT = "vit_small_patch14_dinov2.lvd142m"
@@ -102,7 +102,7 @@ def test_a_region_model_is_explained_by_its_own_map(small_model, planted):
     weight = np.random.default_rng(0).normal(0, 0.05, (1, 1024))
     state = {"weight": weight, "bias": np.zeros(1), "threshold": np.array(0.437)}
     target = Target("lesion_mask", (ABSENT, PRESENT), PRESENT)
-    model = RegionClassifier(target, small_model.preprocessing, small_model.precision, state, small_model.weights)
+    model = SegmentationModel(target, small_model.preprocessing, small_model.precision, state, small_model.weights)
     frame, (method,) = Frame.of(encoded(planted(1, 64)[0].pixels), model.preprocessing), choose_methods(model)
     found = method.attribute(Subject(model, frame.prepared.pixels, 1))
     assert np.allclose(found.map, model.region(frame.prepared.pixels[None])[0])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import colpo_core
+from colpo_core.cohorts.cohort import Question, resolve_cohort
+from colpo_core.cohorts.experiment import Experiment
 from colpo_core.evaluation.scoring import score
 from colpo_core.evaluation.splits import shuffle_labels
-from colpo_core.pipeline.cohorts.cohort import Question, resolve_cohort
-from colpo_core.pipeline.cohorts.experiment import Experiment
 from colpo_core.pipeline.learners.choose import learner_for
 from colpo_core.pipeline.learners.validation import cross_validate
 from colpo_core.pipeline.training.results import findings_of

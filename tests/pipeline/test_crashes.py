@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 
 import colpo_core
-from colpo_core.pipeline.compute.photos import CRASHES, Photos
+from colpo_core.cohorts.photos import CRASHES, Photos
 from colpo_core.pipeline.extraction import extract as extraction
 from colpo_core.store.ledger import Ledger
 from colpo_core.store.workspace import open_workspace

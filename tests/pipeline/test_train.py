@@ -6,7 +6,7 @@ from mlflow import MlflowClient
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import colpo_core
-from colpo_core.evaluation.linear import hedged, softmax
+from colpo_core.heads.linear import hedged, softmax
 from colpo_core.pipeline.inference.predict import open_model
 from colpo_core.store.features import feature_ledger, keys_of, read_matrix
 from colpo_core.store.workspace import open_workspace

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from colpo_core.evaluation.linear import softmax
 from colpo_core.evaluation.target import Target
+from colpo_core.heads.linear import softmax
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.report.findings import Embeddings, Findings, FoldSummary
 from colpo_core.report.gallery import GalleryEntry

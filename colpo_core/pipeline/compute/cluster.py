@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from colpo_core.environment import assign, collect_garbage_rarely, environment, in_ray_job
+from colpo_core.environment import assign, collect_garbage_rarely, environment, in_ray_job, uninterrupted
 from colpo_core.errors import UserError
 from colpo_core.networks.hardware import local_device
 
@@ -146,6 +146,7 @@ def _start_embedded(cleanup: ExitStack) -> None:
         **_DEAD_PROXY,
         _USERS_PROXY: json.dumps({name: os.environ.get(name) for name in _DEAD_PROXY}),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the workers
         "COLPO_RAY": folder,
         **_ONE_ARENA,
     }
@@ -195,14 +196,3 @@ def _interrupted_afterwards() -> Iterator[None]:
         yield
     if held:
         signal.raise_signal(signal.SIGINT)
-
-
-@contextmanager
-def uninterrupted() -> Iterator[list[int]]:
-    """Hold Ctrl-C back. Yields the signals that came."""
-    held: list[int] = []
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
-            restore.callback(signal.signal, signal.SIGINT, before)
-        yield held

@@ -16,7 +16,7 @@ from colpo_core.explanations.subject import Subject
 from colpo_core.files import Location
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier
-from colpo_core.models.region import PRESENT, RegionClassifier
+from colpo_core.models.segmentation import PRESENT, SegmentationModel
 from colpo_core.pipeline.inference.predict import Images, image_files, open_model
 from colpo_core.progress import progress
 from colpo_core.registry.versions import Found
@@ -76,7 +76,7 @@ def run_of(found: Found) -> str:
 def class_number(classifier: Classifier, name: str | None) -> int | None:
     """None stands for the predicted class. A region model shows its region, even where it finds little of it."""
     target = classifier.target
-    if name is None and isinstance(classifier, RegionClassifier):
+    if name is None and isinstance(classifier, SegmentationModel):
         name = PRESENT
     keys = [value_key(one) for one in target.classes]
     if name is not None and value_key(name) not in keys:

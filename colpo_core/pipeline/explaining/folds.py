@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from colpo_core.pipeline.cohorts.patients import COHORT_TABLES, grouped
+from colpo_core.cohorts.patients import COHORT_TABLES, grouped
 from colpo_core.store.catalog import Dataset, find_dataset
 from colpo_core.store.runs import read_run
 from colpo_core.store.sql import query

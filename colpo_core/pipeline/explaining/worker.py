@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from colpo_core.cohorts.masks import read_mask
+from colpo_core.cohorts.photos import Photos
 from colpo_core.explanations import scoring
 from colpo_core.explanations.frame import Frame, file_name
 from colpo_core.explanations.maps import stretched, window
@@ -16,8 +18,6 @@ from colpo_core.explanations.subject import Attribution, Subject
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier
 from colpo_core.models.saving import decode_state
-from colpo_core.pipeline.cohorts.masks import read_mask
-from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.pipeline.compute.pool import Row
 from colpo_core.store.runs import fold_file, run_folder
@@ -85,7 +85,14 @@ class Explainer:
             rows |= self._store(row["image_id"], frame, subject, METHODS[name], attribution)
         unscored = None
         try:
-            if row["lesion_mask"] and (lesion := read_mask(photos.description, row["lesion_mask"], frame.size)).any():
+            if (
+                row["lesion_mask"]
+                and (
+                    lesion := read_mask(
+                        photos.description, "lesion_mask", row["paths"][0], row["lesion_mask"], frame.size
+                    )
+                ).any()
+            ):
                 rows = {name: rows.get(name, {}) | one for name, one in _scores(frame, subject, found, lesion).items()}
         except BadImage as error:
             unscored = str(error)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from colpo_core.cohorts.photos import CRASHES, Photos, distinct
 from colpo_core.errors import UserError
 from colpo_core.imaging.augment import Augmentation
 from colpo_core.imaging.preprocess import Preprocessing
@@ -19,7 +20,6 @@ from colpo_core.networks.fetch import TORCHVISION, fetch_weights
 from colpo_core.networks.hardware import Precision
 from colpo_core.networks.weights import RESNETS, Weights
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.photos import CRASHES, Photos, distinct
 from colpo_core.pipeline.compute.placement import Placement, Shipped, resolve_precision
 from colpo_core.pipeline.extraction.quantise import quantised
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe

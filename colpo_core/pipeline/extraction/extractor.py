@@ -15,11 +15,11 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 
+from colpo_core.cohorts.photos import Photos
 from colpo_core.imaging.augment import variant
 from colpo_core.imaging.decode import BadImage
 from colpo_core.imaging.preprocess import prepare_all
 from colpo_core.networks.descriptors import Pooled
-from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.store.feature_writer import FeatureWriter
 from colpo_core.store.features import FeatureSet, feature_ledger, keys_of, parts_of

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from colpo_core.cohorts.photos import CRASHES, Photos
 from colpo_core.imaging.augment import Augmentation
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Answer, Classifier
 from colpo_core.models.clinical import Values, encode_or_reason
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.networks.hardware import HALF_PRECISIONS
-from colpo_core.pipeline.compute.photos import CRASHES, Photos
 from colpo_core.pipeline.compute.placement import limit_threads, resolve_precision
 from colpo_core.pipeline.extraction.extract import fill, sets_of
 from colpo_core.pipeline.learners.pooled import read_inputs

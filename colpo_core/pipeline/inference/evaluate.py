@@ -10,14 +10,15 @@ from typing import Literal
 import numpy as np
 from mlflow.models import Model
 
+from colpo_core.cohorts.cohort import Question, labelled
+from colpo_core.cohorts.experiment import require_patients
+from colpo_core.cohorts.patients import count_patients, grouped, label_columns, label_name
 from colpo_core.datasets.targets import GROUPING, in_order, resolve_target
 from colpo_core.datasets.words import quoted, value_key
 from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.evaluation.target import Target
-from colpo_core.pipeline.cohorts.cohort import Question, labelled
-from colpo_core.pipeline.cohorts.experiment import require_patients
-from colpo_core.pipeline.cohorts.patients import count_patients, grouped, label_columns, label_name
+from colpo_core.maintenance.delete import honour_deletions
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.inference.answers import answers_for
 from colpo_core.pipeline.inference.predict import open_model
@@ -25,7 +26,6 @@ from colpo_core.pipeline.training.memory import read_recipe, seen_by
 from colpo_core.pipeline.training.record import keep_report
 from colpo_core.pipeline.training.results import stored, with_answers
 from colpo_core.pipeline.training.train import reachable_tracking
-from colpo_core.pipeline.upkeep.delete import honour_deletions
 from colpo_core.registry.runs import start_run
 from colpo_core.report.findings import Findings
 from colpo_core.report.redact import model_without_path

@@ -8,11 +8,11 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from colpo_core.cohorts.patients import label_columns, label_name, matching
+from colpo_core.cohorts.photos import Photos
 from colpo_core.errors import UserError
 from colpo_core.models.clinical import Column, Values
-from colpo_core.pipeline.cohorts.patients import label_columns, label_name, matching
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.pipeline.inference.answers import answers_for
 from colpo_core.pipeline.inference.predict import open_model
 from colpo_core.store.catalog import Dataset, read_dataset
@@ -50,6 +50,7 @@ def predict_dataset(model: str, dataset: str, *, where: str | None = None, works
     columns = {name: images[name] for name in images.column_names}
     columns |= {"model": pa.repeat(found.uri, len(images)), "dataset": pa.repeat(dataset, len(images))}
     columns |= {name: [getattr(one, name) for one in answers] for name in ("label", "probabilities", "reason")}
+    columns |= {name: [None] * len(images) for name in ANSWERS.stored.names if name not in columns}
     run_id, record = (
         uuid4().hex,
         RunRecord(dataset, "", asdict(classifier.target), {}, [], {}, found.uri, trained=False),

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from colpo_core.pipeline.cohorts.cohort import Cohort
-from colpo_core.pipeline.cohorts.experiment import Split
+from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.experiment import Split
 from colpo_core.pipeline.extraction.extract import Extracted, fill, summary
 from colpo_core.pipeline.learners.learner import Learner, keys_in
 from colpo_core.pipeline.learners.pooled import PooledLearner

@@ -3,7 +3,7 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from colpo_core.evaluation.head import Examples, Head, HeadSettings, fit_head
+from colpo_core.heads.head import Examples, Head, HeadSettings, fit_head
 
 
 def fit_rows(

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.experiment import Split
 from colpo_core.models.classifier import Classifier, State
 from colpo_core.models.clinical import Column
 from colpo_core.models.screening import Looks
-from colpo_core.pipeline.cohorts.cohort import Cohort
-from colpo_core.pipeline.cohorts.experiment import Split
 from colpo_core.recipes.schema import Recipe
 from colpo_core.store.features import FeatureSet
 

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
+from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.experiment import HOLDOUT_PARTS, Split
 from colpo_core.evaluation.splits import inner_splits
 from colpo_core.models.classifier import State
 from colpo_core.models.end_to_end import NetworkClassifier
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.schedule import Schedule
 from colpo_core.networks.trainable import SE_CNN, Architecture
-from colpo_core.pipeline.cohorts.cohort import Cohort
-from colpo_core.pipeline.cohorts.experiment import HOLDOUT_PARTS, Split
 from colpo_core.pipeline.compute.placement import Shipped, current_placement, node_resources, resolve_precision
 from colpo_core.pipeline.compute.trials import run_trials
 from colpo_core.pipeline.learners.learner import Inputs, Learned, Learner

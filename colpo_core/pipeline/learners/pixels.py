@@ -12,12 +12,12 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 
+from colpo_core.cohorts.photos import CRASHES, Photos, distinct
 from colpo_core.errors import UserError
 from colpo_core.imaging.augment import Augmentation, variant
 from colpo_core.imaging.decode import BadImage
 from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
 from colpo_core.models.screening import Looks
-from colpo_core.pipeline.compute.photos import CRASHES, Photos, distinct
 from colpo_core.pipeline.compute.pool import run_on_actors
 from colpo_core.pipeline.learners.learner import Inputs
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.experiment import Split
+from colpo_core.cohorts.photos import Photos
 from colpo_core.errors import UserError
-from colpo_core.evaluation.head import Examples, HeadSettings
+from colpo_core.heads.head import Examples, HeadSettings
 from colpo_core.models.classifier import State
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.networks.descriptors import Descriptor
-from colpo_core.pipeline.cohorts.cohort import Cohort
-from colpo_core.pipeline.cohorts.experiment import Split
-from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.pipeline.compute.placement import node_resources
 from colpo_core.pipeline.extraction.extract import feature_sets, fill
 from colpo_core.pipeline.learners.head_trial import fit_rows

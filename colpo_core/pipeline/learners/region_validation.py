@@ -11,14 +11,14 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 
+from colpo_core.cohorts.experiment import NEVER_HELD_OUT, Experiment
+from colpo_core.cohorts.photos import CRASHES
 from colpo_core.errors import UserError
-from colpo_core.evaluation.patch_probe import fit_probe, share_inside
 from colpo_core.evaluation.scoring import RESAMPLES, Estimate, draws, estimates
+from colpo_core.heads.patch_probe import fit_probe, share_inside
 from colpo_core.models.classifier import State
-from colpo_core.models.region import ABSENT, PRESENT
 from colpo_core.models.screening import Looks, fit_screening, reasons_to_decline
-from colpo_core.pipeline.cohorts.experiment import NEVER_HELD_OUT, Experiment
-from colpo_core.pipeline.compute.photos import CRASHES
+from colpo_core.models.segmentation import ABSENT, PRESENT
 from colpo_core.pipeline.compute.pool import run_on_actors
 from colpo_core.pipeline.learners.region_workers import Fold, Job, Scorer, Summed, Summer
 from colpo_core.progress import say

@@ -8,16 +8,16 @@ from itertools import groupby
 
 import numpy as np
 
-from colpo_core.evaluation.patch_probe import moments
+from colpo_core.cohorts.masks import read_mask
+from colpo_core.cohorts.photos import Photos
 from colpo_core.explanations.scoring import baselines, localisation
+from colpo_core.heads.patch_probe import moments
 from colpo_core.imaging.decode import BadImage
 from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
 from colpo_core.imaging.resize import resize
 from colpo_core.models.classifier import State
-from colpo_core.models.region import patch_features, patch_logits, probability_map
+from colpo_core.models.segmentation import patch_features, patch_logits, probability_map
 from colpo_core.networks.hardware import Precision
-from colpo_core.pipeline.cohorts.masks import read_mask
-from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.pipeline.compute.pool import Row
 
@@ -32,6 +32,7 @@ class Job:
     weights: Shipped
     preprocessing: Preprocessing
     precision: Precision
+    column: str  # of the masks
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ class Summer(_Pass):
     """Adds each image to the sums of the folds that hold it out."""
 
     def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
-        return self.photo(row), read_mask(self.job.photos.description, row["mask"], (SIDE, SIDE))
+        return self.photo(row), read_mask(
+            self.job.photos.description, self.job.column, row["path"], row["mask"], (SIDE, SIDE)
+        )
 
     def work(self, rows: list[Row], again: bool) -> Summed:
         found = Summed()

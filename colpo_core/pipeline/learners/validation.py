@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from colpo_core.evaluation.calibration import Calibration, calibrate, threshold_for
+from colpo_core.cohorts.experiment import LEAST_TO_TRAIN, Split, require_patients
 from colpo_core.evaluation.metrics import first_by, mean_by
-from colpo_core.evaluation.ridge import case_weights
+from colpo_core.heads.calibration import Calibration, calibrate, threshold_for
+from colpo_core.heads.ridge import case_weights
 from colpo_core.models.classifier import Answer, State
 from colpo_core.models.clinical import encode, learn_range, standardise
 from colpo_core.models.screening import fit_screening
-from colpo_core.pipeline.cohorts.experiment import LEAST_TO_TRAIN, Split, require_patients
 from colpo_core.pipeline.learners.learner import KEY, Inputs, Learned, Learner, keys_in
 
 

@@ -9,10 +9,10 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from colpo_core.cohorts.cohort import Question, resolve_cohort
+from colpo_core.cohorts.experiment import Experiment, Split, augmented, examples_of
 from colpo_core.evaluation.metrics import overall
 from colpo_core.evaluation.splits import assign_folds, shuffle_labels
-from colpo_core.pipeline.cohorts.cohort import Question, resolve_cohort
-from colpo_core.pipeline.cohorts.experiment import Experiment, Split, augmented, examples_of
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.learners.choose import learner_for
 from colpo_core.pipeline.learners.validation import Fit, cross_validate

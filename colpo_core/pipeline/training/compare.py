@@ -10,10 +10,10 @@ from typing import Unpack
 
 import pyarrow as pa
 
+from colpo_core.cohorts.cohort import Question, resolve_cohort
+from colpo_core.cohorts.experiment import Experiment
 from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import Estimate, paired_difference
-from colpo_core.pipeline.cohorts.cohort import Question, resolve_cohort
-from colpo_core.pipeline.cohorts.experiment import Experiment
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.learners.choose import extract_for, learner_for
 from colpo_core.pipeline.training.record import publish

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.patients import grouped
 from colpo_core.errors import UserError
 from colpo_core.imaging.duplicates import near_copies
-from colpo_core.pipeline.cohorts.cohort import Cohort
-from colpo_core.pipeline.cohorts.patients import grouped
 from colpo_core.recipes.schema import RECIPE, Recipe
 from colpo_core.report.redact import without_paths
 from colpo_core.store.catalog import Dataset, descriptions, read_dataset

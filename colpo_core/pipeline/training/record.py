@@ -12,13 +12,13 @@ import yaml
 
 from colpo_core.evaluation.scoring import score
 from colpo_core.files import Location
+from colpo_core.maintenance.delete import honour_deletions
 from colpo_core.models.saving import encode_state
 from colpo_core.pipeline.learners.learner import Learner
 from colpo_core.pipeline.learners.validation import Validated
 from colpo_core.pipeline.training.gallery import explain_few
 from colpo_core.pipeline.training.memory import remember
 from colpo_core.pipeline.training.results import stored
-from colpo_core.pipeline.upkeep.delete import honour_deletions
 from colpo_core.recipes.schema import Recipe
 from colpo_core.registry.packaging import package
 from colpo_core.registry.runs import Run, flat

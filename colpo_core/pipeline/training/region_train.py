@@ -11,22 +11,22 @@ import pandas as pd
 import pyarrow as pa
 import yaml
 
+from colpo_core.cohorts.cohort import COLUMNS, Cohort
+from colpo_core.cohorts.experiment import NEVER_HELD_OUT, Experiment
+from colpo_core.cohorts.patients import COHORT_TABLES, grouped, label_columns, matching, reserved_groups
+from colpo_core.cohorts.photos import Photos
 from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.evaluation.target import Target
-from colpo_core.models.region import ABSENT, PRESENT, RegionClassifier
+from colpo_core.maintenance.delete import honour_deletions
 from colpo_core.models.saving import encode_state
+from colpo_core.models.segmentation import ABSENT, PRESENT, SegmentationModel
 from colpo_core.networks.fetch import TORCHVISION, fetch_weights
-from colpo_core.pipeline.cohorts.cohort import COLUMNS, Cohort
-from colpo_core.pipeline.cohorts.experiment import NEVER_HELD_OUT, Experiment
-from colpo_core.pipeline.cohorts.patients import COHORT_TABLES, grouped, label_columns, matching, reserved_groups
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.pipeline.compute.placement import Shipped, resolve_precision
 from colpo_core.pipeline.learners.region_validation import RegionValidated, validate_region
 from colpo_core.pipeline.learners.region_workers import Job
 from colpo_core.pipeline.training.record import publish, recipe_to_log
-from colpo_core.pipeline.upkeep.delete import honour_deletions
 from colpo_core.recipes.schema import PooledRecipe, Recipe
 from colpo_core.registry.packaging import package
 from colpo_core.registry.runs import Run, flat, start_run
@@ -34,7 +34,7 @@ from colpo_core.registry.tracking import Tracking
 from colpo_core.registry.versions import check_model_name, default_model_name, register
 from colpo_core.report.card import CARD_FILE, as_description
 from colpo_core.report.redact import name_without_paths
-from colpo_core.report.region import RegionFindings, region_card, write_region_report
+from colpo_core.report.segmentation import RegionFindings, region_card, write_region_report
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.runs import RunRecord, fold_file, run_folder, write_run
 from colpo_core.store.tables import COHORTS
@@ -77,10 +77,10 @@ def train_region(
     weights, tracking = fetch_weights(recipe.backbones[0]), Tracking(cohort.photos.workspace)
     with start_run(tracking, dataset, f"{target}, {name_without_paths(recipe.name)}") as run:
         precision = resolve_precision(recipe.precision)
-        job = Job(cohort.photos, Shipped.of(weights), recipe.preprocessing, precision)
+        job = Job(cohort.photos, Shipped.of(weights), recipe.preprocessing, precision, target)
         validated = validate_region(experiment, job, recipe.penalty[0])
         classes = Target(target, (ABSENT, PRESENT), PRESENT)
-        classifier = RegionClassifier(classes, recipe.preprocessing, precision, validated.final, (weights,))
+        classifier = SegmentationModel(classes, recipe.preprocessing, precision, validated.final, (weights,))
         model = _record(run, validated, classifier, recipe.model_copy(update={"precision": precision}), name)
     used = validated.experiment.cohort
     return RegionTrained(
@@ -137,7 +137,9 @@ def _masked(workspace: Workspace, dataset: str, target: str, where: str | None) 
     return replace(cohort, images=cohort.images[[*COLUMNS, "mask"]])
 
 
-def _record(run: Run, validated: RegionValidated, classifier: RegionClassifier, recipe: PooledRecipe, name: str) -> str:
+def _record(
+    run: Run, validated: RegionValidated, classifier: SegmentationModel, recipe: PooledRecipe, name: str
+) -> str:
     """Returns the model's URI. Nothing that goes to MLflow holds a photo, a path or an identifier."""
     cohort, folds = validated.experiment.cohort, validated.experiment.folds
     workspace, dataset, synthetic = cohort.photos.workspace, cohort.photos.dataset, cohort.photos.description.synthetic

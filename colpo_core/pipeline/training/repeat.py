@@ -2,13 +2,13 @@
 
 import pandas as pd
 
+from colpo_core.cohorts.cohort import COLUMNS, Cohort
+from colpo_core.cohorts.experiment import NEVER_HELD_OUT, Experiment
+from colpo_core.cohorts.patients import label_columns
+from colpo_core.cohorts.photos import Photos
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
-from colpo_core.pipeline.cohorts.cohort import COLUMNS, Cohort
-from colpo_core.pipeline.cohorts.experiment import NEVER_HELD_OUT, Experiment
-from colpo_core.pipeline.cohorts.patients import label_columns
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.photos import Photos
 from colpo_core.pipeline.learners.choose import learner_for
 from colpo_core.pipeline.training.region_train import REGION_TARGETS
 from colpo_core.pipeline.training.train import Trained, conduct

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from colpo_core.cohorts.experiment import NEVER_HELD_OUT, Experiment
 from colpo_core.datasets.words import few
 from colpo_core.errors import UserError
+from colpo_core.evaluation.scoring import with_mean_of_case
 from colpo_core.evaluation.target import Target
 from colpo_core.models.classifier import Answer
-from colpo_core.pipeline.cohorts.experiment import NEVER_HELD_OUT, Experiment
 from colpo_core.pipeline.learners.validation import Fit, Validated
 from colpo_core.recipes.schema import Recipe
 from colpo_core.report.findings import Embeddings, Findings, FoldSummary
@@ -60,12 +61,13 @@ def with_answers(rows: pd.DataFrame, answers: Sequence[Answer], threshold: np.nd
     if not any(answer.label for answer in answers):
         reasons = few(list(dict.fromkeys(answer.reason for answer in answers if answer.reason)), 3)
         raise UserError(f"The model declined every image, so there is nothing to score: {reasons}.")
-    return rows.assign(
+    rows = rows.assign(
         predicted=[answer.label for answer in answers],
         probabilities=[answer.probabilities and np.array(list(answer.probabilities.values())) for answer in answers],
         threshold=threshold,
         reason=[answer.reason for answer in answers],
     )
+    return with_mean_of_case(rows)
 
 
 def stored(findings: Findings) -> dict[Table, pa.Table]:
@@ -74,11 +76,11 @@ def stored(findings: Findings) -> dict[Table, pa.Table]:
 
 
 def stored_predictions(predictions: pd.DataFrame, target: Target) -> pa.Table:
-    named = [
-        None if row is None else list(zip(target.classes, row.tolist(), strict=True))
-        for row in predictions.probabilities
-    ]
-    return _arrow(predictions.assign(probabilities=named), PREDICTIONS)
+    def named(column: pd.Series) -> list:
+        return [None if row is None else list(zip(target.classes, row.tolist(), strict=True)) for row in column]
+
+    columns = {name: named(predictions[name]) for name in ("probabilities", "case_probabilities")}
+    return _arrow(predictions.assign(**columns), PREDICTIONS)
 
 
 def _arrow(rows: pd.DataFrame, table: Table) -> pa.Table:

@@ -6,11 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
+from colpo_core.cohorts.cohort import Question
 from colpo_core.files import Location
 from colpo_core.imaging.synthetic import write_synthetic
-from colpo_core.pipeline.cohorts.cohort import Question
+from colpo_core.ingestion.ingest import Ingested, ingest
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.ingestion.ingest import Ingested, ingest
 from colpo_core.pipeline.training.region_train import RegionTrained
 from colpo_core.pipeline.training.train import CohortOptions, Trained, train_on
 from colpo_core.progress import say

@@ -8,11 +8,11 @@ from typing import Literal, TypedDict, Unpack
 
 import pyarrow as pa
 
+from colpo_core.cohorts.cohort import Cohort, Question, resolve_cohort
+from colpo_core.cohorts.experiment import Experiment
 from colpo_core.datasets.words import column_name
 from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import Estimate
-from colpo_core.pipeline.cohorts.cohort import Cohort, Question, resolve_cohort
-from colpo_core.pipeline.cohorts.experiment import Experiment
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.extraction.extract import Extracted
 from colpo_core.pipeline.learners.choose import extract_for, learner_for

@@ -1,0 +1,1 @@
+"""What is fitted to features: ridge, SVM and patch probes, calibration, thresholds and the rule for declining."""

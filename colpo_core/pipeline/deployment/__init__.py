@@ -1,0 +1,1 @@
+"""Checking a cluster, and submitting jobs to it."""

@@ -1,1 +1,0 @@
-"""The verbs for a cluster, a tracking server and the registry."""

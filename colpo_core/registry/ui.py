@@ -1,0 +1,14 @@
+"""MLflow's pages for a workspace."""
+
+from colpo_core.registry.server import LOOPBACK, serve
+from colpo_core.registry.tracking import Tracking
+from colpo_core.store.workspace import WorkspaceLike, open_workspace
+
+
+def ui(*, port: int = 5000, workspace: WorkspaceLike = None) -> str:
+    """Serve the workspace's runs and models on loopback until interrupted. Returns the address."""
+    tracking = Tracking(open_workspace(workspace))
+    if tracking.server and tracking.server.startswith("http"):
+        return tracking.server
+    options = ["--workers", "1", "--no-serve-artifacts", "--default-artifact-root", tracking.artifacts]
+    return serve(LOOPBACK, port, tracking.client.tracking_uri, options)
