@@ -23,7 +23,7 @@ class Options:
     lesion_mask_column: str | None = None
     patient_pattern: str | None = None
     each_image_a_patient: bool = False
-    shared_ids: bool = False
+    shared_ids: bool | None = None  # None where the user has not said
 
 
 @dataclass(slots=True)

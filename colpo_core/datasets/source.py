@@ -30,7 +30,7 @@ def read_source(source: Location, options: Options, workspace: Location | None =
         cause = "is one image" if source.is_file() else "does not exist"
         raise UserError(f"{source} {cause}. Give a folder of images, or a sheet with a path column.")
     listing.photos.sort(key=lambda photo: photo.path)
-    settle_identifiers(listing, options.shared_ids)
+    settle_identifiers(listing, bool(options.shared_ids))
     _settle_labels(listing.photos)
     return listing
 
@@ -68,7 +68,7 @@ def _read_folder(tree: Tree, options: Options) -> Listing:
     assign_stated(listing, options)
     if not published:
         stated = bool(options.patient_pattern or options.each_image_a_patient)
-        read_class_folders(listing, options.shared_ids, stated)
+        read_class_folders(listing, bool(options.shared_ids), stated)
     if unknown := next((photo for photo in listing.photos if photo.patient is None), None):
         cause = " ".join([f"Nothing in {tree.root} says whose the photos are.", *listing.notes])
         raise no_patients(cause, unknown.path)
@@ -107,7 +107,7 @@ def _join(listing: Listing, tree: Tree, records: Records, options: Options, whol
             f"Pass --no-each-image-a-patient to use them, or --patient-column {NONE} not to."
         )
     if has_patients:
-        _check_identifiers(records, options.shared_ids)
+        _check_identifiers(records, bool(options.shared_ids))
     if not records.rows:
         sheet.check()
     if "path" in records.roles:
@@ -115,7 +115,7 @@ def _join(listing: Listing, tree: Tree, records: Records, options: Options, whol
         assign_stated(listing, options)
     elif has_patients:
         assign_stated(listing, options)
-        rows = match_patients(listing, records, options.shared_ids)
+        rows = match_patients(listing, records, bool(options.shared_ids))
     else:
         raise UserError(f"{sheet.file.name} needs a path or a patient column. Pass --path-column or --patient-column.")
     sheet.check()

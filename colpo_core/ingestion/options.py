@@ -44,4 +44,5 @@ def recall(given: dict[str, Any], last: Description | None, root: Location) -> O
 def to_remember(options: Options, listing: Listing) -> dict[str, Any]:
     if listing.sheet:  # relative where it can be, so that it follows a folder that moves
         options = replace(options, labels=listing.sheet.uri.removeprefix(f"{listing.root}/"))
-    return {key: value for key, value in asdict(options).items() if value}
+    remembered = {key: value for key, value in asdict(options).items() if value}
+    return remembered if options.shared_ids is None else remembered | {"shared_ids": options.shared_ids}

@@ -189,6 +189,12 @@ def test_conflicts_go_by_patient_site_and_visit(clinic, opened):
     assert (ingest(clinic).patients, ingest(clinic, shared_ids=False).patients) == (1, 2)
 
 
+def test_shared_ids_is_remembered_as_yes_no_or_not_said(clinic, opened):
+    for given, remembered in [(None, None), (False, False), (None, False), (True, True), (None, True)]:
+        ingest(clinic, shared_ids=given)
+        assert read_dataset(open_workspace(), "clinic").description.options.get("shared_ids") is remembered
+
+
 def test_copies_are_found_within_and_across_datasets(clinic, opened):
     photo(clinic / "b/1.jpg", 0, (288, 216))
     shutil.copy(clinic / "a/2.jpg", clinic / "c/1.jpg")
