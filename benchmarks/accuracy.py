@@ -57,7 +57,12 @@ class OnVectors(InProcess):
     def load(self, keys):
         keys = keys[keys.variant == 0].reset_index(drop=True)
         values = self.vectors[keys.image_id.astype(int)]
-        looks = Looks(np.ones((len(keys), len(MEASURES))), np.zeros(len(keys), bool), values[:, -self.last :])
+        looks = Looks(
+            np.ones((len(keys), len(MEASURES))),
+            np.zeros(len(keys), bool),
+            values[:, -self.last :],
+            np.full((len(keys), 3), np.nan),
+        )
         return Inputs(keys, values, looks, {})
 
 

@@ -40,7 +40,8 @@ def write(folder: Path, count: int) -> float:
     import pyarrow as pa
 
     from colpo_core.networks.descriptors import Pooled
-    from colpo_core.pipeline.extraction.extract import CPU_SHARD, feature_sets
+    from colpo_core.pipeline.extraction.extract import CPU_SHARD
+    from colpo_core.pipeline.extraction.sets import feature_sets
     from colpo_core.recipes.loading import load_recipe
     from colpo_core.store.catalog import Dataset, Description, revise_dataset
     from colpo_core.store.feature_writer import FeatureWriter

@@ -36,4 +36,12 @@ def test_its_vectors_are_reused(old, colpo):
     colpo("ingest", old / "photos/labels.csv", "--name", "clinic", "--new-root", *where)
     [weights] = old.glob("workspace/artifacts/*/*/artifacts/model/data/classifier/????????????????.safetensors")
     settings = ["--backbone", f"test_convnext={weights}", "--precision", "fp32", "--set", "image_size=64"]
-    assert colpo("extract", "clinic", *settings, *where)["extracted"] == 0
+    earlier = ["--set", "descriptor=tokens", "--set", "region=whole"]
+    before = colpo("extract", "clinic", *settings, *earlier, *where)
+    assert before["extracted"] == 0
+
+    weighted = colpo("extract", "clinic", *settings, "--set", "region=whole", *where)
+    assert weighted["extracted"] == before["reused"]
+    stored = colpo("sql", "SELECT DISTINCT feature_set FROM features WHERE wap IS NOT NULL", *where)
+    assert [row["feature_set"] for row in stored] == weighted["feature_sets"] != before["feature_sets"]
+    assert colpo("extract", "clinic", *settings, *earlier, *where) == before

@@ -16,7 +16,10 @@ _RIM = 0.03  # of the side
 
 
 def evidence(subject: Subject) -> Attribution:
-    """A map that sums to the score. What has no position, the bias and any class token, is spread evenly."""
+    """A map that sums to the score. What has no position, the bias and any class token, is spread as the pooling is.
+
+    The bias takes back what the average photo scores, so spread in any other way it would leave the pooling's shape.
+    """
     classifier = cast(PooledClassifier, subject.classifier)
     bias = float(classifier.head.bias @ subject.contrast)
     terms = classifier.terms(subject.pixels[None])
@@ -24,7 +27,8 @@ def evidence(subject: Subject) -> Attribution:
     shares: dict[str, float] = defaultdict(float)
     for term, grid in zip(terms, grids, strict=True):
         shares[f"{term.backbone} block {term.block}"] += float(grid.sum())
-    return Attribution(blended(grids, subject.size) + bias / subject.size**2, shares={**shares, "bias": bias})
+    spread = blended([term.cells[0].numpy() * bias / len(terms) for term in terms], subject.size)
+    return Attribution(blended(grids, subject.size) + spread, shares={**shares, "bias": bias})
 
 
 def _by_position(term: "Term", contrast: np.ndarray) -> np.ndarray:
@@ -32,7 +36,7 @@ def _by_position(term: "Term", contrast: np.ndarray) -> np.ndarray:
     channels, height, width = term.activations.shape[1:]
     activations = term.activations[0].numpy().reshape(channels, -1)
     if term.pooling != "gmp":
-        return (weight @ activations).reshape(height, width) / (height * width)
+        return (weight @ activations).reshape(height, width) * term.cells[0].numpy()
     # Cells that tie for a channel's maximum share its contribution.
     most = activations.max(axis=1)
     winners = activations == most[:, None]

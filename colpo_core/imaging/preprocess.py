@@ -10,7 +10,7 @@ import numpy as np
 from colpo_core.imaging.decode import decode
 from colpo_core.imaging.region import cervix_region
 from colpo_core.imaging.resize import resize
-from colpo_core.imaging.usability import measure
+from colpo_core.imaging.usability import measure, median_colour
 
 # Part of a feature set's identity: raise it when any change in this package alters prepared pixels.
 VERSION = 1
@@ -38,6 +38,8 @@ class Prepared:
     """None when no region was looked for. A frame with no cervix is kept whole."""
     measures: np.ndarray
     """What `usability.measure` says of the photo before any masking or denoising."""
+    colour: np.ndarray
+    """The median RGB, from 0 to 1, of the middle half of each side, also before masking."""
 
 
 def prepare(data: bytes, preprocessing: Preprocessing) -> Prepared:
@@ -62,12 +64,12 @@ def _prepare(photo: np.ndarray, preprocessing: Preprocessing) -> Prepared:
     if region and region.visible and preprocessing.region == "crop":
         photo, box = _crop(photo, region.mask)
     pixels = resize(photo, size, size)
-    measures = measure(pixels)
+    measures, colour = measure(pixels), median_colour(pixels)
     if preprocessing.denoise:
         pixels = _denoise(pixels)
     if region and region.visible and preprocessing.region == "mask":
         pixels[resize(region.mask.astype(np.uint8), size, size) == 0] = 0
-    return Prepared(pixels, box, region.visible if region else None, measures)
+    return Prepared(pixels, box, region.visible if region else None, measures, colour)
 
 
 def _crop(photo: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, Box]:

@@ -18,6 +18,12 @@ def measure(pixels: np.ndarray) -> np.ndarray:
     return np.array([grey.mean(), grey.std(), _sharpness(grey), shows_tissue(frame)], np.float32)
 
 
+def median_colour(pixels: np.ndarray) -> np.ndarray:
+    """RGB from 0 to 1, over a grid of pixels in the middle half of each side."""
+    rows, columns = (slice(side // 4, side - side // 4, max(1, side // 64)) for side in pixels.shape[:2])
+    return (np.median(pixels[rows, columns].reshape(-1, 3), axis=0) / 255).astype(np.float32)
+
+
 def _sharpness(grey: np.ndarray) -> float:
     """Fine detail as a share of coarse detail, so that exposure and contrast cancel out.
 

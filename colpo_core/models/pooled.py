@@ -13,7 +13,7 @@ import numpy as np
 
 from colpo_core.heads.linear import Linear
 from colpo_core.models.classifier import Classifier
-from colpo_core.networks.descriptors import Descriptor, Pooling, selected, selection
+from colpo_core.networks.descriptors import Descriptor, Pooling, selected
 from colpo_core.networks.hardware import Precision, best_precision
 from colpo_core.networks.weights import Weights
 
@@ -31,10 +31,12 @@ class Term(NamedTuple):
     pooling: Pooling
     activations: Tensor  # fp32 [images, channels, height, width]; a class token is 1 x 1
     weight: Tensor  # [classes, channels]
+    cells: Tensor  # [images, height, width]: each cell's weight in a mean
 
     def logits(self, activations: Tensor) -> Tensor:
-        pooled = activations.amax((2, 3)) if self.pooling == "gmp" else activations.mean((2, 3))
-        return pooled @ self.weight.T
+        from colpo_core.networks.pooling import pool
+
+        return pool(self.pooling, activations, self.cells) @ self.weight.T
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,9 @@ class PooledClassifier(Classifier):
 
         terms, start = [], 0
         for backbone in self.backbones:
-            blocks = backbone.blocks(pixels)
-            for block, pooling in selection(self.descriptor, len(blocks), blocks[0][1] is not None):
-                x, token = blocks[block - 1]
-                x = token[:, :, None, None] if pooling == "cls" and token is not None else x
+            for block, pooling, x, cells in backbone.maps(pixels, self.descriptor):
                 weight = torch.tensor(self.head.weight[:, start : start + x.shape[1]], dtype=torch.float32)
-                terms.append(Term(backbone.name, block, pooling, x.float().cpu(), weight))
+                terms.append(Term(backbone.name, block, pooling, x, weight, cells))
                 start += x.shape[1]
         return terms
 
@@ -78,7 +77,7 @@ class PooledClassifier(Classifier):
         import torch
 
         terms = self.terms(pixels)
-        last = [n for n, term in enumerate(terms) if term.pooling == "gap"]
+        last = [n for n, term in enumerate(terms) if term.pooling in ("gap", "wap")]
 
         def logits(maps: list[Tensor]) -> Tensor:
             given = dict(zip(last, maps, strict=True))

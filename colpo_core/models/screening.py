@@ -18,14 +18,15 @@ class Looks:
     measures: np.ndarray
     no_cervix: np.ndarray  # segmentation looked for one, and found none
     vectors: np.ndarray | None
+    colour: np.ndarray  # [images, 3]; NaN in features of format 1
 
     @classmethod
     def of(cls, photos: Sequence[Prepared], vectors: np.ndarray | None = None) -> Looks:
         flags = np.array([photo.has_cervix is False for photo in photos])
-        return cls(np.stack([photo.measures for photo in photos]), flags, vectors)
+        return cls(np.stack([one.measures for one in photos]), flags, vectors, np.stack([one.colour for one in photos]))
 
     def __getitem__(self, rows: np.ndarray) -> Looks:
-        return Looks(self.measures[rows], self.no_cervix[rows], None if self.vectors is None else self.vectors[rows])
+        return Looks(**{name: None if values is None else values[rows] for name, values in vars(self).items()})  # type: ignore[arg-type]
 
 
 def fit_screening(looks: Looks, groups: np.ndarray, needs_cervix: bool) -> Gate:

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from colpo_core.errors import UserError
 from colpo_core.networks.convolutions import floating
-from colpo_core.networks.descriptors import Pooled
+from colpo_core.networks.descriptors import Descriptor, Pooled, selection
 from colpo_core.networks.hardware import DTYPES, Precision
+from colpo_core.networks.pooling import Map, cell_weights, weighted_mean
 from colpo_core.networks.quantised import Quantised, QuantisedResNet
 from colpo_core.networks.resnet import ResNet
 from colpo_core.networks.weights import RESNETS, Weights
@@ -42,8 +43,17 @@ class Backbone:
         """One forward pass over RGB bytes of shape [images, height, width, 3]."""
         return [(x.real() if isinstance(x, Quantised) else x, token) for x, token in self._forward(pixels)]
 
+    def maps(self, pixels: np.ndarray, descriptor: Descriptor) -> list[Map]:
+        """What each part of the descriptor is pooled from, on the CPU."""
+        blocks, maps = self.blocks(pixels), []
+        for block, pooling in selection(descriptor, len(blocks), blocks[0][1] is not None):
+            x, token = blocks[block - 1]
+            x = (token[:, :, None, None] if pooling == "cls" and token is not None else x).float().cpu()
+            maps.append(Map(block, pooling, x, cell_weights(pooling, x)))
+        return maps
+
     def pool(self, pixels: np.ndarray) -> list[Pooled]:
-        """The mean, the maximum and the class token of each block, for any number of images."""
+        """Every pooling of each block, for any number of images."""
         batches, done = [], 0
         while done < len(pixels):
             try:
@@ -73,7 +83,10 @@ class Backbone:
 
 def _pool(x: Tensor | Quantised, token: Tensor | None) -> Pooled:
     mean, most = x.pooled() if isinstance(x, Quantised) else (x.mean((2, 3), dtype=torch.float32), x.amax((2, 3)))
-    return Pooled(*(None if part is None else part.float().numpy(force=True) for part in (mean, most, token)))  # type: ignore[arg-type]
+    values = x.values if isinstance(x, Quantised) else x
+    weighted = weighted_mean(values, cell_weights("wap", values))
+    parts = mean, most, token, x.grid.real(weighted) if isinstance(x, Quantised) else weighted
+    return Pooled(*(None if part is None else part.float().numpy(force=True) for part in parts))  # type: ignore[arg-type]
 
 
 def join(batches: list[list[Pooled]]) -> list[Pooled]:

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Descriptor = Literal["cbf", "last", "tokens"]
-Pooling = Literal["gap", "gmp", "cls"]
+Descriptor = Literal["cbf", "last", "tokens", "weighted"]
+Pooling = Literal["gap", "gmp", "cls", "wap"]
 
 
 class Pooled(NamedTuple):
@@ -14,12 +14,15 @@ class Pooled(NamedTuple):
     gap: np.ndarray
     gmp: np.ndarray
     cls: np.ndarray | None
+    wap: np.ndarray | None = None  # the weighted mean: see pooling.py
 
 
 def selection(descriptor: Descriptor, blocks: int, has_token: bool = False) -> list[tuple[int, Pooling]]:
     """The (block, pooling) pairs to concatenate, for a network of so many blocks, counted from 1."""
     if descriptor == "last":
         return [(blocks, "gap")]
+    if descriptor == "weighted":
+        return [(block, "wap") for block in range(1, blocks + 1)][-3:]
     if descriptor == "tokens" and has_token:
         return [(block, "cls") for block in range(1, blocks + 1)]
     # Cascaded block fusion: the strongest detail of the first two blocks, the mean shape of the others.

@@ -26,6 +26,10 @@ class Grid(NamedTuple):
         scale = (measured.high - measured.low) / 255
         return cls(scale, round(-measured.low / scale), torch.tensor(measured.gains, device=device))
 
+    def real(self, pooled: Tensor) -> Tensor:
+        """The numbers that a mean or maximum of each channel's integers stands for."""
+        return (pooled - self.zero) * self.scale * self.gains
+
 
 class Quantised(NamedTuple):
     """It stands for `(values - zero) * scale * gains`."""
@@ -46,10 +50,10 @@ class Quantised(NamedTuple):
 
     def pooled(self) -> tuple[Tensor, Tensor]:
         """Each channel's mean and maximum. Whole rows go first: on bytes, that is several times as fast."""
-        rows, (scale, zero, gains) = self.values.permute(0, 2, 3, 1), self.grid
+        rows = self.values.permute(0, 2, 3, 1)
         sums = rows.sum(1, dtype=torch.int16 if rows.shape[1] <= 128 else torch.int32)
         mean, most = sums.float().mean(1) / rows.shape[1], rows.amax(1).amax(1).float()
-        return (mean - zero) * scale * gains, (most - zero) * scale * gains
+        return self.grid.real(mean), self.grid.real(most)
 
 
 class IntegerConvolution:

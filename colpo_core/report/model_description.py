@@ -13,6 +13,7 @@ _DESCRIPTORS = {
     "last": "the global mean of the last block",
     "tokens": "the class token of every block of a transformer, and of a convolutional network the global maxima of "
     "the first two blocks and the global means of the others",
+    "weighted": "the means of the last three blocks, weighted by a Gaussian at the centre (sigma 0.2 of the side)",
 }
 _SCALINGS = {
     "min-max": ", scaled to their range in the training patients",

@@ -25,6 +25,7 @@ from colpo_core.store.tables import FEATURE_SETS, FEATURES, VECTOR
 from colpo_core.store.workspace import Workspace
 
 KEY = ("image_id", "variant")
+POOLING = 1  # part of a feature set's identity: raise it when the weights in networks/pooling.py change
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class FeatureSet:
     preprocessing: preprocess.Preprocessing
     augmentation: Augmentation
     precision: Precision
+    weighted: bool = True  # whether it has the column `wap`. Sets of format 1 do not, in any row
 
     @property
     def row(self) -> dict[str, str]:
@@ -44,6 +46,8 @@ class FeatureSet:
             "std": weights.std,
             "version": preprocess.VERSION,
         }
+        if self.weighted:
+            steps["pooling"] = POOLING
         if weights.ranges:
             steps["quantisation"] = hashlib.sha256(json.dumps(weights.ranges).encode()).hexdigest()
         return {
@@ -106,8 +110,14 @@ def missing(ledger: Ledger, wanted: pa.Table) -> tuple[pa.Table, Snapshot]:
     return wanted.filter(pc.invert(pc.is_in(joined(wanted), joined(stored).combine_chunks()))), snapshot
 
 
-def parts_of(keys: pa.Table, pooled: Sequence[Pooled], measures: np.ndarray | None = None) -> list[Part]:
-    """One file's rows for each block. `keys` also has `has_cervix`. The first block alone holds the measures."""
+def parts_of(
+    keys: pa.Table,
+    pooled: Sequence[Pooled],
+    measures: np.ndarray | None = None,
+    colour: np.ndarray | None = None,
+    box: np.ndarray | None = None,
+) -> list[Part]:
+    """One file's rows for each block. `keys` also has `has_cervix`. The first block alone holds the last three."""
 
     def lists(matrix: np.ndarray | None) -> pa.Array:
         if matrix is None:
@@ -115,9 +125,9 @@ def parts_of(keys: pa.Table, pooled: Sequence[Pooled], measures: np.ndarray | No
         offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
         return pa.ListArray.from_arrays(offsets, matrix.ravel(), type=VECTOR)
 
-    parts = []
+    parts, whole = [], {"measures": measures, "colour": colour, "box": box}
     for number, block in enumerate(pooled, start=1):
-        vectors = {**block._asdict(), "measures": measures if number == 1 else None}
+        vectors = block._asdict() | (whole if number == 1 else dict.fromkeys(whole))
         columns = {name: keys[name] for name in keys.column_names} | {name: lists(x) for name, x in vectors.items()}
         parts.append(Part(FEATURES, pa.table(columns), number))
     return parts
@@ -132,7 +142,7 @@ def _read_matrix(
     ledger: Ledger, snapshot: Snapshot, wanted: pa.Table, descriptor: Descriptor
 ) -> tuple[np.ndarray, Looks]:
     shards = [shard for shard in snapshot.shards if key_files([shard])]
-    stored = read_keys(ledger, shards, (*KEY, "has_cervix", "measures"))
+    stored = read_keys(ledger, shards, (*KEY, "has_cervix", "measures", "colour"))
     found = pc.index_in(joined(wanted), joined(stored).combine_chunks())
     if found.null_count or not shards:
         raise UserError(f"{found.null_count} vectors are not in {ledger.value}. Run `colpo extract` first.")
@@ -141,8 +151,10 @@ def _read_matrix(
     starts = np.cumsum([0, *(file.rows for file in key_files(shards))])
     bounds = positions[order].searchsorted(starts)
 
-    has_token = not read_file(ledger.root, key_files(shards)[0], ["cls"])["cls"].null_count
-    chosen = selection(descriptor, len(shards[0].files), has_token)
+    first = read_file(ledger.root, key_files(shards)[0], ["cls", "wap"])
+    if descriptor == "weighted" and first["wap"].null_count:
+        raise UserError(f"{ledger.value} has no weighted pooling. Choose another descriptor, or run `colpo extract`.")
+    chosen = selection(descriptor, len(shards[0].files), not first["cls"].null_count)
     columns = np.cumsum([0, *(_vectors(ledger, shards[0], *choice).shape[1] for choice in chosen)])
     matrix = np.empty((len(wanted), columns[-1]), np.float32)
 
@@ -156,7 +168,9 @@ def _read_matrix(
         list(threads.map(fill, range(len(shards))))
     measures = pc.list_flatten(stored["measures"]).to_numpy().reshape(len(stored), -1)
     no_cervix = ~stored["has_cervix"].fill_null(True).to_numpy()
-    return matrix, Looks(measures[positions], no_cervix[positions], matrix[:, columns[-2] :])
+    colour = np.full((len(stored), 3), np.nan, np.float32)
+    colour[stored["colour"].is_valid().to_numpy()] = pc.list_flatten(stored["colour"]).to_numpy().reshape(-1, 3)
+    return matrix, Looks(measures[positions], no_cervix[positions], matrix[:, columns[-2] :], colour[positions])
 
 
 def _vectors(ledger: Ledger, shard: Shard, block: int, pooling: Pooling) -> np.ndarray:

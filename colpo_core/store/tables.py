@@ -109,8 +109,11 @@ FEATURES = _table(
     gap=VECTOR,
     gmp=VECTOR,
     cls=VECTOR,
+    wap=VECTOR,
     has_cervix=pa.bool_(),
     measures=VECTOR,
+    colour=VECTOR,
+    box=VECTOR,
 )
 COHORTS = _table(
     "cohorts",
@@ -212,6 +215,7 @@ TABLES = {
 
 # Files of format 1 lack these columns. They are read as null, so no stored file has to be rewritten.
 ADDED_COLUMNS = {
+    FEATURES.name: ("wap", "colour", "box"),
     PREDICTIONS.name: ("case_probabilities",),
     ANSWERS.name: ("visit", "view", "case_label", "case_probabilities", "case_reason", "threshold"),
 }

@@ -54,6 +54,14 @@ def test_evidence_sums_to_the_score_among_three_classes(small_model, planted, ex
     assert len(found.shares) == 5 + 1
 
 
+def test_weighted_evidence_sums_to_the_score(fitted, seeded, planted):
+    model = fitted([seeded("resnet18")], 64, "weighted", photos=20)
+    subject = Subject(model, planted(1, 64)[0].pixels, 1)
+    assert METHODS["evidence"].attribute(subject).map.sum() == pytest.approx(
+        subject.scores(subject.pixels[None])[0], abs=1e-3
+    )
+
+
 def test_a_cropped_map_returns_to_its_place(small_model):
     photo = synthetic_photo(7, lesion=True)
     border = ((0, 120), (240, 0))

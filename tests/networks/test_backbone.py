@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.signal
 import timm
 import torch
 from safetensors.torch import load_file
@@ -49,6 +50,17 @@ def test_the_fast_path_gives_timms_vectors_for_every_block_of_resnet50():
     for ours, plain in zip(pooled, plain_blocks(weights, pixels), strict=True):
         assert least_cosine(ours.gap, plain.mean((2, 3))) >= 0.9995
         assert least_cosine(ours.gmp, plain.amax((2, 3))) >= 0.9995
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_the_weighted_descriptor_is_the_last_three_blocks_under_a_gaussian(seeded, tmp_path, precision):
+    weights, pixels = fetch_weights(seeded("resnet18")), photos(96)
+    used = quantised(open_workspace(tmp_path), weights, 96) if precision == "int8" else weights
+    ours = selected(Backbone(used, 96, precision).pool(pixels), "weighted")
+    for vectors, x in zip(ours, plain_blocks(weights, pixels)[2:], strict=True):
+        bell = scipy.signal.windows.gaussian(x.shape[2], 0.2 * x.shape[2])
+        expected = np.einsum("nchw,h,w->nc", x, bell, bell) / bell.sum() ** 2
+        assert np.linalg.norm(vectors - expected) / np.linalg.norm(expected) < (0.05 if used.ranges else 1e-4)
 
 
 def test_the_three_cbf_descriptors_match_an_independent_pass_and_fuse_to_11712(seeded):

@@ -14,21 +14,17 @@ import pyarrow.compute as pc
 
 from colpo_core.cohorts.photos import CRASHES, Photos, distinct
 from colpo_core.errors import UserError
-from colpo_core.imaging.augment import Augmentation
-from colpo_core.imaging.preprocess import Preprocessing
-from colpo_core.networks.fetch import TORCHVISION, fetch_weights
 from colpo_core.networks.hardware import Precision
-from colpo_core.networks.weights import RESNETS, Weights
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.placement import Placement, Shipped, resolve_precision
-from colpo_core.pipeline.extraction.quantise import quantised
+from colpo_core.pipeline.compute.placement import Placement, Shipped
+from colpo_core.pipeline.extraction.sets import feature_sets
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.recipes.schema import PooledRecipe
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.features import KEY, FeatureSet, declare, feature_ledger, keys_of, missing
 from colpo_core.store.ledger import Snapshot
 from colpo_core.store.tables import IMAGES
-from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
+from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
 # The fewest and the most vectors in a shard. A killed job loses one shard for each worker: seconds of work.
 CPU_SHARD, GPU_SHARD = (8, 128), (512, 4096)
@@ -79,30 +75,6 @@ def summary(dataset: str, sets: Sequence[FeatureSet], images: pa.Table, filled: 
     skipped = sum(image_id in filled.unusable for image_id in images["image_id"].to_pylist()) if filled.unusable else 0
     reused = len(images) - filled.extracted - skipped
     return Extracted(dataset, [one.id for one in sets], filled.extracted, reused, skipped)
-
-
-def feature_sets(workspace: Workspace, recipe: PooledRecipe) -> list[FeatureSet]:
-    if any(name.startswith(TORCHVISION) for name in recipe.backbones):
-        raise UserError("A backbone is a timm network. torchvision's weights are timm's NAME.tv_in1k.")
-    networks = list(dict.fromkeys(fetch_weights(name) for name in recipe.backbones))
-    if recipe.precision == "int8":
-        if not any(one.architecture in RESNETS for one in networks):
-            raise UserError(f"int8 is for {', '.join(RESNETS)}. Choose one of them, or another precision.")
-        networks = [
-            quantised(workspace, one, recipe.image_size) if one.architecture in RESNETS else one for one in networks
-        ]
-    return sets_of(networks, recipe.preprocessing, recipe.augmentation, recipe.precision)
-
-
-def sets_of(
-    networks: Sequence[Weights],
-    preprocessing: Preprocessing,
-    augmentation: Augmentation,
-    precision: Precision | Literal["auto"],
-) -> list[FeatureSet]:
-    """Under int8, networks that cannot be quantised run in the hardware's fastest precision."""
-    others = resolve_precision("auto" if precision == "int8" and not all(one.ranges for one in networks) else precision)
-    return [FeatureSet(one, preprocessing, augmentation, "int8" if one.ranges else others) for one in networks]
 
 
 def fill(photos: Photos, images: pa.Table, wanted: Sequence[tuple[FeatureSet, pa.Table]]) -> Filled:

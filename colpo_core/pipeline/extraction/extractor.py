@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -18,7 +18,7 @@ import pyarrow as pa
 from colpo_core.cohorts.photos import Photos
 from colpo_core.imaging.augment import variant
 from colpo_core.imaging.decode import BadImage
-from colpo_core.imaging.preprocess import prepare_all
+from colpo_core.imaging.preprocess import Prepared, prepare_all
 from colpo_core.networks.descriptors import Pooled
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.store.feature_writer import FeatureWriter
@@ -40,9 +40,7 @@ class Input(NamedTuple):
     lane: int
     image_id: str
     variant: int
-    has_cervix: bool | None
-    measures: np.ndarray
-    pixels: np.ndarray
+    photo: Prepared  # with the variant's pixels
 
 
 @dataclass
@@ -51,15 +49,17 @@ class Lane:
 
     backbone: Any
     writer: FeatureWriter
+    weighted: bool
 
     def __post_init__(self) -> None:
-        self.keys: list[tuple[str, int, bool | None, np.ndarray]] = []
+        self.keys: list[tuple[Any, ...]] = []
         self.pixels: list[np.ndarray] = []
         self.pooled: list[list[Pooled]] = []
 
     def add(self, one: Input) -> None:
-        self.keys.append((one.image_id, one.variant, one.has_cervix, one.measures))
-        self.pixels.append(one.pixels)
+        photo = one.photo
+        self.keys.append((one.image_id, one.variant, photo.has_cervix, photo.measures, photo.colour, photo.box))
+        self.pixels.append(photo.pixels)
         if len(self.pixels) >= self.backbone.batch:
             self._forward()
 
@@ -68,9 +68,10 @@ class Lane:
 
         self._forward()
         if self.keys:
-            image_ids, variants, has_cervix, measures = zip(*self.keys, strict=True)
+            image_ids, variants, has_cervix, *others = zip(*self.keys, strict=True)
             keys = keys_of(image_ids, np.array(variants)).append_column("has_cervix", pa.array(has_cervix, pa.bool_()))
-            self.writer.commit(parts_of(keys, join(self.pooled), np.stack(measures)), writer)
+            pooled = [block if self.weighted else block._replace(wap=None) for block in join(self.pooled)]
+            self.writer.commit(parts_of(keys, pooled, *(np.array(one, np.float32) for one in others)), writer)
         self.keys, self.pooled = [], []
 
     def _forward(self) -> None:
@@ -93,6 +94,7 @@ class Extractor:
             Lane(
                 Backbone(weights.here(), feature_set.preprocessing.size, feature_set.precision, device),
                 FeatureWriter(feature_ledger(photos.workspace, feature_set.id), planned),
+                feature_set.weighted,
             )
             for feature_set, weights, planned in assignments
         ]
@@ -152,13 +154,6 @@ class Extractor:
         image_id, sets = row["image_id"], [self.sets[number] for number in row["sets"]]
         prepared = prepare_all(self.photos.read(row), [one.preprocessing for one in sets])
         return [
-            Input(
-                number,
-                image_id,
-                k,
-                photo.has_cervix,
-                photo.measures,
-                variant(photo.pixels, image_id, k, one.augmentation),
-            )
+            Input(number, image_id, k, replace(photo, pixels=variant(photo.pixels, image_id, k, one.augmentation)))
             for number, k, one, photo in zip(row["sets"], row["variants"], sets, prepared, strict=True)
         ]

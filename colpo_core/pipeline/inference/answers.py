@@ -19,7 +19,8 @@ from colpo_core.models.clinical import Values, encode_or_reason
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.networks.hardware import HALF_PRECISIONS
 from colpo_core.pipeline.compute.placement import limit_threads, resolve_precision
-from colpo_core.pipeline.extraction.extract import fill, sets_of
+from colpo_core.pipeline.extraction.extract import fill
+from colpo_core.pipeline.extraction.sets import prefer_stored, sets_of
 from colpo_core.pipeline.learners.pooled import read_inputs
 from colpo_core.store.features import FeatureSet, feature_ledger, keys_of, missing
 
@@ -48,6 +49,7 @@ def answers_for(
 def _feature_sets(classifier: PooledClassifier, photos: Photos, images: pa.Table) -> list[FeatureSet]:
     """The model's own, unless they lack vectors and the workers lack its half precision."""
     own = sets_of(classifier.weights, classifier.preprocessing, Augmentation(), classifier.precision)
+    own = prefer_stored(photos.workspace, own, classifier.descriptor)
     lacking = (len(missing(feature_ledger(photos.workspace, one.id), keys_of(images["image_id"]))[0]) for one in own)
     if classifier.precision in HALF_PRECISIONS and any(lacking) and resolve_precision("auto") != classifier.precision:
         return [replace(one, precision="fp32") for one in own]

@@ -17,7 +17,8 @@ from colpo_core.models.classifier import State
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.networks.descriptors import Descriptor
 from colpo_core.pipeline.compute.placement import node_resources
-from colpo_core.pipeline.extraction.extract import feature_sets, fill
+from colpo_core.pipeline.extraction.extract import fill
+from colpo_core.pipeline.extraction.sets import feature_sets
 from colpo_core.pipeline.learners.head_trial import fit_rows
 from colpo_core.pipeline.learners.learner import Inputs, Learned, Learner
 from colpo_core.recipes.schema import PooledRecipe

@@ -46,7 +46,7 @@ def validate_region(experiment: Experiment, job: Job, penalty: float) -> RegionV
     seen = [summed.seen[path] for path in images.path]
     areas, groups = np.array([one.area for one in seen]), images.fold_group.to_numpy()
     measures, vectors = np.stack([one.measures for one in seen]), np.stack([one.vector for one in seen])
-    looks = Looks(measures, np.zeros(len(seen), bool), vectors)
+    looks = Looks(measures, np.zeros(len(seen), bool), vectors, np.full((len(seen), 3), np.nan))
 
     def fit(repeat: int, held_out: int | None) -> State:
         sums = np.asarray(sum(one for (n, fold), one in summed.sums.items() if n == repeat and fold != held_out))
