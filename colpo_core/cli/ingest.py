@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -51,6 +52,13 @@ ingest_options = options(
         default=None,
         help="State that an identifier means the same woman at every site and in every class folder.",
     ),
+    click.option(
+        "--keep-column",
+        "keep_columns",
+        multiple=True,
+        metavar="TITLE",
+        help="Store a column whose title announces names, birth dates, addresses or phone numbers, or 'none'.",
+    ),
     click.option("--reread", is_flag=True, help="Hash files again even if their size and time are the same."),
     click.option("--new-root", is_flag=True, help="Accept another folder for a known dataset."),
     click.option("--allow-empty", is_flag=True, help="Accept a source with no images, and empty the dataset."),
@@ -76,13 +84,16 @@ def _lines(result: Ingested) -> Iterator[str]:
             yield "No image or label has changed."
     if result.views:
         yield "Views: " + ", ".join(f"{count:,} {view}" for view, count in result.views.items())
+    listed = dict(islice(((target, values) for target, values in result.classes.items() if values), SHOWN))
     counts = [
         {"target": target, "value": value, **count}
-        for target, values in result.classes.items()
+        for target, values in listed.items()
         for value, count in values.items()
     ]
     if counts:
         yield from ["", *table(counts).splitlines(), ""]
+    if more := [target for target, values in result.classes.items() if values and target not in listed]:
+        yield f"More columns, which --json counts: {', '.join(more)}"
     if wide := [target for target, values in result.classes.items() if not values]:
         yield f"Columns with too many values to list: {', '.join(wide)}"
     unjoined = set(result.photos_without_row)
@@ -110,6 +121,9 @@ def _lines(result: Ingested) -> Iterator[str]:
         yield f"Photos that are also in the dataset {other}: {count:,}"
     if result.forgotten:
         yield f"Photos of deleted patients, kept out: {result.forgotten:,}"
+    if result.personal_columns:
+        names = ", ".join(result.personal_columns)
+        yield f"Columns of personal details, left out: {names}. To store one, pass --keep-column TITLE."
     yield from result.notes
 
 

@@ -16,8 +16,8 @@ NAME = re.compile(r"C\d+ ?((?:Aceto|Iod|Green).*)", re.IGNORECASE)
 SWEDE = declare("The Swede score.", *map(str, range(11)))
 TARGETS = {
     "swede": SWEDE,
-    "swede_class": declare("The Swede score, in three bands.", "0-4", "5-6", "7-10"),
-    "swede5plus": declare("A Swede score of 5 or more.", "no", "yes"),
+    "swede_class": declare("The Swede score, in three bands.", "0-4", "5-6", "7-10", grade="swede"),
+    "swede5plus": declare("A Swede score of 5 or more.", "no", "yes", grade="swede"),
 }
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from colpo_core.datasets.rows import Listing, Photo, declare
-from colpo_core.datasets.targets import in_order
+from colpo_core.datasets.severity import in_order
 from colpo_core.datasets.views import view_of
 from colpo_core.datasets.words import few, name_key, tidy, value_key
 

@@ -9,7 +9,7 @@ from colpo_core.datasets.rows import LeftOut, Listing, Photo, declare, yes_no
 from colpo_core.datasets.sheets import NoHeader, Sheet, read_sheet
 from colpo_core.datasets.tree import Tree
 from colpo_core.datasets.views import view_of
-from colpo_core.datasets.words import column_name, name_key, tidy, value_key
+from colpo_core.datasets.words import column_name, is_no_result, name_key, plain_number, tidy, value_key
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 
@@ -19,16 +19,27 @@ CANCER = re.compile(r"carcinoma|cancer")
 LESION = re.compile(
     r"\b([lh]sil|cin ?\d?|spi|abnormal)\b|(low|high)[ -]grade|intraepithelial|neoplas|carcinoma|cancer|invasi"
 )
+HISTOLOGY = ("normal", "CIN1", "CIN2", "CIN3", "cancer")
 TARGETS = {
     "tz_type": declare("The type of the transformation zone.", "Type 1", "Type 2", "Type 3"),
-    "cin": declare("The highest CIN grade in the histology, where there is no cancer.", "CIN1", "CIN2", "CIN3"),
-    "cin2plus": declare("CIN2 or worse. A patient with no biopsy is an unverified negative.", "no", "yes"),
+    "histology": declare("The gravest histology. No biopsy counts as normal.", *HISTOLOGY, unverified="no_biopsy"),
+    "cin": declare(
+        "The highest CIN grade in the histology, where there is no cancer.", "CIN1", "CIN2", "CIN3", grade="histology"
+    ),
+    "cin2plus": declare(
+        "CIN2 or worse. A patient with no biopsy is an unverified negative.",
+        *("no", "yes"),
+        grade="histology",
+        unverified="no_biopsy",
+    ),
+    "no_biopsy": declare("The histology says that no biopsy was done.", "no", "yes"),
     "abnormal": declare("The provisional diagnosis names a lesion or cancer.", "no", "yes"),
     "swede": SWEDE,
     "hpv": declare("The HPV test.", "Negative", "Positive"),
     "via": declare("The result of VIA.", "Negative", "Positive", "Suspicious of cancer"),
 }
 COPIED = {"tz_type": "transformation_zone", "swede": "swedefinal", "hpv": "hpv", "via": "via"}
+KNOWN_COLUMNS = (*CASE_COLUMNS, *COPIED.values(), "histopathology", "histology_findings", "provisional_diagnosis")
 NO_SWEDE = "99"
 
 
@@ -82,13 +93,14 @@ def _read(file: Location, *needed: str) -> Sheet:
 
 def _case_sheet(root: Location, paths: list[str]) -> Sheet:
     """The VIA bank's goes by several names, so it is known by its columns."""
-    found = []
+    found: list[Sheet] = []
     for path in paths:
         try:
             sheet = _read(root / path)
         except NoHeader:
             continue
-        if {"histopathology", "via"} & set(sheet.columns):
+        is_copy = any((sheet.columns, sheet.rows) == (other.columns, other.rows) for other in found)
+        if {"histopathology", "via"} & set(sheet.columns) and not is_copy:
             found.append(sheet)
     if len(found) != 1:
         names = ", ".join(sheet.file.name for sheet in found) or "none"
@@ -101,9 +113,9 @@ def _case_sheet(root: Location, paths: list[str]) -> Sheet:
 
 def _cases(sheet: Sheet, once: bool = False) -> Iterator[tuple[int, int, dict[str, str]]]:
     seen: dict[int, dict[str, str]] = {}
+    names = _distinct_names(sheet)
     for row, values in sheet.rows:
-        # Reversed, so that the first of two columns with one name wins.
-        cells = dict(zip(sheet.columns[::-1], map(tidy, values[::-1]), strict=True))
+        cells = dict(zip(names, map(tidy, values), strict=True))
         number = next(cells[name] for name in CASE_COLUMNS if name in cells)
         if not (found := re.fullmatch(r"(?:case ?)?(\d+)", name_key(number))):
             sheet.complain(row, f'"{number}" is not a case number.')
@@ -114,21 +126,46 @@ def _cases(sheet: Sheet, once: bool = False) -> Iterator[tuple[int, int, dict[st
     sheet.check()
 
 
+def _distinct_names(sheet: Sheet) -> list[str]:
+    """A title that recurs gets that of the merged cell above it in front or, failing that, a number behind."""
+    names: list[str] = []
+    group = ""
+    for title, above in zip(sheet.columns, sheet.group_titles, strict=True):
+        group = above or group
+        is_first_known = title in KNOWN_COLUMNS and title not in names
+        stem = (
+            f"{group}_{title}" if title and group and sheet.columns.count(title) > 1 and not is_first_known else title
+        )
+        numbered = (f"{stem}_{number}" for number in range(2, len(sheet.columns) + 2))
+        names.append(stem and next(name for name in (stem, *numbered) if name not in names))
+    return names
+
+
 def _labels(cells: dict[str, str]) -> dict[str, str]:
-    labels = {}
+    """The derived targets, and every other column as it stands."""
+    skipped = {"", *CASE_COLUMNS, *COPIED.values(), *TARGETS}
+    labels = {name: plain_number(value) for name, value in cells.items() if value and name not in skipped}
     for target, column in COPIED.items():
         if (value := cells.get(column)) and (target, value_key(value)) != ("swede", NO_SWEDE):
             classes = {value_key(name): name for name in TARGETS[target]["classes"]}
             labels[target] = classes.get(value_key(value), value)
     if histology := name_key(cells.get("histopathology") or cells.get("histology_findings") or ""):
-        grade = max(map(int, re.findall(r"cin[ -]?([123])", histology)), default=0)
-        cancer = CANCER.search(histology) is not None
-        labels["cin2plus"] = yes_no(cancer or grade >= 2 or "hsil" in histology)
-        if grade and not cancer:
-            labels["cin"] = f"CIN{grade}"
+        labels |= _histology_labels(histology)
     if diagnosis := name_key(cells.get("provisional_diagnosis", "")):
         if LESION.search(diagnosis):
             labels["abnormal"] = "yes"
         elif "normal" in diagnosis:
             labels["abnormal"] = "no"
     return labels
+
+
+def _histology_labels(histology: str) -> dict[str, str]:
+    cin = max(map(int, re.findall(r"cin[ -]?([123])", histology)), default=0)
+    cancer = CANCER.search(histology) is not None
+    grade = 4 if cancer else max(cin, 2 * ("hsil" in histology), int("lsil" in histology))
+    labels = {
+        "histology": HISTOLOGY[grade],
+        "cin2plus": yes_no(grade >= 2),
+        "no_biopsy": yes_no(is_no_result(histology)),
+    }
+    return labels | ({"cin": f"CIN{cin}"} if cin and not cancer else {})

@@ -21,7 +21,7 @@ def no_patients(cause: str, example: str) -> UserError:
     )
 
 
-def compile_pattern(pattern: str) -> re.Pattern[str]:
+def compile_pattern(pattern: str, needs_patient: bool = True) -> re.Pattern[str]:
     """A template such as `{site}/{patient}_*`, or a regular expression whose group is the patient."""
     expression = pattern
     if template := re.search(r"\{[^\W\d]\w*\}", pattern):
@@ -35,7 +35,8 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
         compiled = re.compile(expression, re.IGNORECASE if template else 0)
     except re.error as error:
         raise UserError(f"--patient-pattern {pattern} is not valid: {error.msg}.") from None
-    if "patient" not in compiled.groupindex and (compiled.groupindex or compiled.groups != 1):
+    marks_enough = "patient" in compiled.groupindex or not needs_patient
+    if not (marks_enough if compiled.groupindex else compiled.groups == 1):
         raise UserError(
             f"--patient-pattern {pattern} does not mark the patient. Write a template such as "
             "'{patient}/' or '{patient}_*', or a regular expression with one group, such as 'P(\\d+)'."
@@ -50,7 +51,7 @@ def assign_stated(listing: Listing, options: Options) -> None:
             photo.patient = photo.path
     if not options.patient_pattern or not listing.photos:
         return
-    pattern = compile_pattern(options.patient_pattern)
+    pattern = compile_pattern(options.patient_pattern, options.needs_patients)
     matched = []
     for photo in listing.photos:
         if _apply(pattern, photo):
@@ -70,7 +71,7 @@ def _apply(pattern: re.Pattern[str], photo: Photo) -> bool:
     if not (found := pattern.search(photo.path)):
         return False
     groups = {name: tidy(text or "") for name, text in (found.groupdict() or {"patient": found[1]}).items()}
-    if not groups["patient"]:
+    if groups.get("patient") == "":
         return False
     for name, text in groups.items():
         if name == "view" and text:
@@ -100,7 +101,8 @@ def settle_identifiers(listing: Listing, shared_ids: bool) -> None:
             setattr(photo, role, usual.get(getattr(photo, role)))
     sites: dict[str, set[str | None]] = {}
     for photo in listing.photos:
-        sites.setdefault(photo.patient or "", set()).add(photo.site)
+        if photo.patient:
+            sites.setdefault(photo.patient, set()).add(photo.site)
     if twice := [patient for patient, found in sites.items() if len(found) > 1]:
         meaning = "one patient" if shared_ids else "another patient at each; pass --shared-ids if it is one woman"
         listing.notes.append(

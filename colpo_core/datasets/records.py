@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 
+from colpo_core.datasets.personal import is_personal
 from colpo_core.datasets.rows import NONE, Options
 from colpo_core.datasets.sheets import NoHeader, Sheet, read_sheet
 from colpo_core.datasets.views import VIEWS, view_of
@@ -46,6 +47,7 @@ class Records:
     sheet: Sheet
     roles: dict[str, str]  # role to column
     rows: list[Record]
+    personal_columns: list[str]  # left out of the rows
 
 
 def read_records(file: Location, options: Options) -> Records:
@@ -62,17 +64,29 @@ def read_records(file: Location, options: Options) -> Records:
     roles = _roles(sheet, given)
     if not sheet.rows and not sheet.problems:
         sheet.complain(sheet.header_row, "there are no rows below the header.")
+    named = {*roles.values(), *_kept_columns(sheet, options)}
+    personal = [name for name in dict.fromkeys(sheet.columns) if is_personal(name) and name not in named]
     for name, count in Counter(filter(None, sheet.columns)).items():
-        if count > 1:
+        if count > 1 and name not in personal:
             sheet.complain(sheet.header_row, f'{count} columns are called "{name}". Rename all but one.')
     role_places = {role: sheet.columns.index(name) for role, name in roles.items()}
-    label_places = {name: at for at, name in enumerate(sheet.columns) if name and name not in roles.values()}
+    label_places = {name: at for at, name in enumerate(sheet.columns) if name not in ("", *roles.values(), *personal)}
     rows = []
     for number, cells in sheet.rows:
         facts = {role: fact for role, at in role_places.items() if (fact := _fact(sheet, number, role, cells[at]))}
         labels = {name: value for name, at in label_places.items() if (value := _label(cells[at]))}
         rows.append(Record(number, facts, labels))
-    return Records(sheet, roles, rows)
+    return Records(sheet, roles, rows, personal)
+
+
+def _kept_columns(sheet: Sheet, options: Options) -> list[str]:
+    kept = [name for name in map(column_name, options.keep_columns) if name != NONE]
+    if absent := [name for name in kept if name not in sheet.columns]:
+        raise UserError(
+            f"{sheet.file.name} has no column {quoted(absent)}, which --keep-column named, now or earlier. "
+            f"Pass --keep-column with one of {quoted(filter(None, sheet.columns), 30)}, or with {NONE}."
+        )
+    return kept
 
 
 def merge(sheet: Sheet, first: Record, second: Record, subject: str) -> None:

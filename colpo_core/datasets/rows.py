@@ -1,5 +1,6 @@
 """What reading a folder or a sheet takes and gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ class Options:
     patient_pattern: str | None = None
     each_image_a_patient: bool = False
     shared_ids: bool | None = None  # None where the user has not said
+    keep_columns: Sequence[str] = ()  # stored although their titles announce personal details
+    needs_patients: bool = True  # False for photos that are only to be classified; never remembered
 
 
 @dataclass(slots=True)
@@ -63,6 +66,7 @@ class Listing:
     photos_without_row: list[str] = field(default_factory=list)
     rows_without_photo: list[str] = field(default_factory=list)
     near_matches: list[str] = field(default_factory=list)
+    personal_columns: list[str] = field(default_factory=list)  # left out
     notes: list[str] = field(default_factory=list)
 
     def leave_out(self, photo: Photo, reason: str) -> None:
@@ -73,9 +77,13 @@ class Listing:
         self.leave_out(photo, f"{sheet.name} has no row for this photo")
 
 
-def declare(about: str, *classes: str) -> dict[str, Any]:
-    """A target as a dataset describes it. Of two classes, the second is the positive one."""
-    return {"classes": list(classes), "positive": classes[1] if len(classes) == 2 else None, "about": about}
+def declare(about: str, *classes: str, **columns: str) -> dict[str, Any]:
+    """A target as a dataset describes it. Classes come mildest first, and of two the second is the positive one.
+
+    `grade=COLUMN` names the ordered label beneath the target, and `unverified=COLUMN` a label that is "yes"
+    for patients with no reference test.
+    """
+    return {"classes": list(classes), "positive": classes[1] if len(classes) == 2 else None, "about": about, **columns}
 
 
 def yes_no(answer: bool) -> str:

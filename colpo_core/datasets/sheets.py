@@ -22,6 +22,7 @@ class Sheet:
     header_row: int = 0
     rows: list[tuple[int, list[str]]] = field(default_factory=list)  # numbered as a spreadsheet does
     problems: list[tuple[int, str]] = field(default_factory=list)
+    group_titles: list[str] = field(default_factory=list)  # by column, from the row above the header
 
     def complain(self, row: int, problem: str) -> None:
         self.problems.append((row, problem))
@@ -74,6 +75,7 @@ def _table(file: Location, grid: Grid, header: int) -> Sheet:
     sheet = Sheet(file, [column_name(title) for title in grid[header]], header + 1)
     width = max(index for index, name in enumerate(sheet.columns) if name) + 1
     del sheet.columns[width:]
+    sheet.group_titles = [*map(column_name, grid[header - 1] if header else []), *[""] * width][:width]
     titles = [name_key(title) for title in grid[header][:width]]
     for number, row in enumerate(grid[header + 1 :], header + 2):
         cells = row[:width] + [""] * (width - len(row))

@@ -66,6 +66,8 @@ def _read_folder(tree: Tree, options: Options) -> Listing:
         _join(listing, tree, records, options, whole_folder=True)
         return listing
     assign_stated(listing, options)
+    if not options.needs_patients:
+        return listing
     if not published:
         stated = bool(options.patient_pattern or options.each_image_a_patient)
         read_class_folders(listing, bool(options.shared_ids), stated)
@@ -100,7 +102,7 @@ def _obvious_sheet(listing: Listing, tree: Tree, options: Options) -> Records | 
 
 def _join(listing: Listing, tree: Tree, records: Records, options: Options, whole_folder: bool) -> None:
     sheet, has_patients = records.sheet, "patient" in records.roles
-    listing.sheet = sheet.file
+    listing.sheet, listing.personal_columns = sheet.file, records.personal_columns
     if has_patients and options.each_image_a_patient:
         raise UserError(
             f'{sheet.file.name} names patients in "{records.roles["patient"]}". '
@@ -126,11 +128,15 @@ def _join(listing: Listing, tree: Tree, records: Records, options: Options, whol
                 if role != "path" and ("path" in records.roles or not getattr(photo, role)):
                     setattr(photo, role, fact or None)
             photo.labels |= record.labels
-        if photo.patient is None:
+        if photo.patient is None and options.needs_patients:
             titles = quoted(filter(None, sheet.columns), 30)
             raise no_patients(f"{sheet.file.name} has no patient column among {titles}.", photo.path)
-    for name in sheet.columns:
-        listing.targets.pop(name, None)
+    # The user's own columns replace the layout's, and with them what it declares of them.
+    listing.targets = {
+        name: {key: value for key, value in target.items() if not (key == "grade" and value in sheet.columns)}
+        for name, target in listing.targets.items()
+        if name not in sheet.columns
+    }
 
 
 def _check_identifiers(records: Records, shared_ids: bool) -> None:

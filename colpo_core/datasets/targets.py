@@ -5,49 +5,29 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from colpo_core.datasets.words import name_key, natural_key, quoted, results, usual_spellings, value_key
+from colpo_core.datasets.severity import ANSWERS, certain_order, in_order, order_of_groups
+from colpo_core.datasets.words import quoted, results, usual_spellings, value_key
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 
 MAX_CLASSES = 20
-UNGRADED = 4  # so that any other finding comes after "normal" and before "cancer"
-# The first pattern that a value's key matches gives its severity.
-SEVERITY = [
-    (re.compile(pattern), severity)
-    for pattern, severity in [
-        (
-            r"(0|-|no|none|false|absent|nilm|cin0|controls?)$|normal|healthy|benign|.*negative|[a-z]+-$",
-            0,
-        ),
-        (r"others?$|rest$|inflammat|cervicitis|metaplasia", 1),
-        (r"ascus", 2),
-        (r"<|≤|low|lsil|mild|minor|cin1(?!\d)", 3),
-        (r"moderate|medium|intermediate|[>=≥]*cin2(?!\d)", 5),
-        (r"high|hsil|major|asch", 6),
-        (r"severe|[>=≥]*cin\d", 7),
-        (r"(ais|cis)$|.*insitu|precancer", 8),
-        (r"(\+|yes|true|present)$|abnormal|.*positive", 9),
-        (r"suspic|suspect", 10),
-        (r"scc$|.*(cancer|carcinoma|invasive|malignan)", 11),
-    ]
-]
-NEGATION = re.compile(r"(no|not|without)[ _-]|non")
 GROUPING = "--class NAME=VALUE,VALUE (once for each class, mildest first)"
+HEALTHY_TITLE = re.compile(r"(^|_)(normal|healthy|benign|negative|nilm|control)($|_)|^no_")
 
 
-def severity(value: str) -> int:
-    """How grave the words say that a finding is."""
-    if NEGATION.match(name_key(value)):
-        return 0
-    return next((rank for pattern, rank in SEVERITY if pattern.match(value_key(value))), UNGRADED)
+def grade_order(values: Iterable[str], declared: Sequence[str] = ()) -> list[str] | None:
+    """A column's values from mildest to gravest, or None where that order is not certain.
 
-
-def in_order(values: Iterable[str]) -> list[str]:
-    """Mildest first, and numbers by value."""
-    values = list(values)
-    if all(re.fullmatch(r"[-\d.,]*\d", value_key(value)) for value in values):
-        return sorted(values, key=natural_key)
-    return sorted(values, key=lambda value: (severity(value), natural_key(value)))
+    Numbers go by value, and `declared` is the order that the dataset gives. `unknown` and the like are left out.
+    """
+    stated = sorted(set(results(values)))
+    order = [value_key(value) for value in declared]
+    keys = {value_key(value): value for value in stated}
+    if not keys.keys() <= set(order):
+        if (certain := certain_order(keys.values())) is None:
+            return None
+        order = [value_key(value) for value in certain]
+    return sorted(stated, key=lambda value: order.index(value_key(value)))
 
 
 def resolve_target(
@@ -60,7 +40,8 @@ def resolve_target(
     """The target, and the class of each stored value. Values that have no class are to be left out.
 
     `counts` has each stored value's number of images, `declared` is what the dataset says of the target,
-    and each of `classes` is `NAME=VALUE,VALUE` or `VALUE`.
+    and each of `classes` is `NAME=VALUE,VALUE` or `VALUE`. The classes come mildest first exactly when the
+    target is `ordered`. Of two classes whose order nothing shows, the user must name the positive one.
     """
     declared = declared or {}
     known = list(declared.get("classes", ()))
@@ -71,11 +52,38 @@ def resolve_target(
             f'"{name}" has {"only one class" if groups else "no class"} here, and a model needs two. '
             f"Its values: {held}. Choose other images or another target, or name the classes with {GROUPING}."
         )
-    order = tuple(groups)
-    chosen = _positive(name, groups, positive, None if classes else declared.get("positive"))
+    asked = None if positive is None else _named_positive(name, groups, positive)
+    order = _stated_order(groups, asked) if classes else _evident_order(name, list(groups), known)
+    if len(groups) == 2 and order is None and not classes:
+        if asked is None:
+            raise UserError(
+                f'The values of "{name}" do not show which is the finding to detect: {quoted(groups)}. '
+                f"Name it with --positive VALUE, or give the order with {GROUPING}."
+            )
+        order = sorted(groups, key=lambda group: group == asked)
+    ordered, order = order is not None, order or list(groups)
+    if len(groups) == 2 and asked is None:
+        asked = declared["positive"] if not classes and declared.get("positive") in groups else order[-1]
     grouping = {value: group for group in order for value in groups[group]}
-    graded = all(re.search(r"\d", group) or severity(group) != UNGRADED for group in order)
-    return Target(name, order, chosen, bool(classes or known or graded), grouping), grouping
+    return Target(name, tuple(order), asked, ordered, grouping), grouping
+
+
+def _stated_order(groups: dict[str, list[str]], positive: str | None) -> list[str] | None:
+    """That of the --class options, unless known terms show another. A positive first class casts doubt on it."""
+    return order_of_groups(groups) or (None if positive == next(iter(groups)) else list(groups))
+
+
+def _evident_order(name: str, groups: list[str], declared: Sequence[str]) -> list[str] | None:
+    if set(groups) <= set(declared):
+        return groups
+    if len(groups) > 2:
+        return certain_order(groups)
+    keys = {value_key(group) for group in groups}
+    if HEALTHY_TITLE.search(name) and any(re.fullmatch(rf"{ANSWERS}|0", key) for key in keys):
+        return None  # "yes" under "normal" is the healthy class
+    if all(map(str.isdigit, keys)) and "0" not in keys:
+        return None  # 1 and 2 are codes, and often mean yes and no
+    return certain_order(groups)
 
 
 def _found(name: str, counts: Mapping[str, int], known: Sequence[str]) -> dict[str, list[str]]:
@@ -125,21 +133,13 @@ def _asked_for(
     return groups
 
 
-def _positive(name: str, groups: dict[str, list[str]], asked: str | None, declared: str | None) -> str | None:
-    if asked is not None:
-        named = [group for group in groups if value_key(group) == value_key(asked)]
-        if not named:
-            raise UserError(f'--positive {asked}: the classes of "{name}" are {quoted(groups)}. Name one of them.')
-        if len(groups) > 2:
-            raise UserError(
-                f'--positive needs two classes, and "{name}" has {len(groups)}: {quoted(groups)}. '
-                f"Group them with {GROUPING}."
-            )
-        return named[0]
+def _named_positive(name: str, groups: dict[str, list[str]], asked: str) -> str:
+    named = [group for group in groups if value_key(group) == value_key(asked)]
+    if not named:
+        raise UserError(f'--positive {asked}: the classes of "{name}" are {quoted(groups)}. Name one of them.')
     if len(groups) > 2:
-        return None
-    if declared in groups:
-        return declared
-    first, second = groups
-    obviously_graver = severity(first) > severity(second) and (severity(first) != UNGRADED or not severity(second))
-    return first if obviously_graver else second
+        raise UserError(
+            f'--positive needs two classes, and "{name}" has {len(groups)}: {quoted(groups)}. '
+            f"Group them with {GROUPING}."
+        )
+    return named[0]

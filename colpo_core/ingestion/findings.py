@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from colpo_core.datasets.targets import MAX_CLASSES, in_order
+from colpo_core.datasets.severity import in_order
+from colpo_core.datasets.targets import MAX_CLASSES
 from colpo_core.datasets.words import natural_key, results, value_key
 from colpo_core.ingestion.copies import copy_pairs, image_ids
 from colpo_core.ingestion.rows import columns
@@ -98,7 +99,7 @@ def count_classes(dataset: Dataset, labels: Values, patients: dict[str, Patient]
         for target, value in values.items():
             members[target][value].append(patients[path])
     counts: dict[str, dict] = {}
-    for target, groups in members.items():
+    for target, groups in sorted(members.items(), key=lambda item: item[0] not in dataset.description.targets):
         findings = results(groups)
         declared = [name for name in dataset.description.targets.get(target, {}).get("classes", ()) if name in groups]
         order = [] if len(findings) > MAX_CLASSES else [*declared, *in_order(findings), *groups]

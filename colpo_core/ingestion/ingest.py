@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from colpo_core.datasets.rows import Listing
@@ -37,6 +38,7 @@ class Ingested:
     conflicts: list[findings.Conflict]
     shared_photos: list[findings.SharedPhoto]
     copies_elsewhere: dict[str, int]  # other dataset to the number of these photos that it holds
+    personal_columns: list[str]  # left out, for their titles announce names and the like
     notes: list[str]
 
 
@@ -56,6 +58,7 @@ def ingest(
     patient_pattern: str | None = None,
     each_image_a_patient: bool | None = None,
     shared_ids: bool | None = None,
+    keep_columns: Sequence[str] | None = None,
     new_root: bool = False,
     allow_empty: bool = False,
     reread: bool = False,
@@ -81,6 +84,7 @@ def ingest(
         "patient_pattern": patient_pattern,
         "each_image_a_patient": each_image_a_patient,
         "shared_ids": shared_ids,
+        "keep_columns": [keep_columns] if isinstance(keep_columns, str) else keep_columns,
     }
     space, place = open_workspace(workspace), Location.of(source)
     name = check_name(name or default_name(place))
@@ -173,5 +177,6 @@ def _summarise(
         conflicts=findings.find_conflicts(dataset, stated, patients),
         shared_photos=findings.find_shared_photos(dataset, stated, patients),
         copies_elsewhere=findings.count_copies_elsewhere(dataset, others),
+        personal_columns=listing.personal_columns,
         notes=listing.notes,
     )

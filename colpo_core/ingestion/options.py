@@ -26,7 +26,7 @@ def default_name(source: Location) -> str:
 
 def recall(given: dict[str, Any], last: Description | None, root: Location) -> Options:
     """The options given now, and those of the last ingest where none replaces them."""
-    given = {key: value for key, value in given.items() if value is not None}
+    given = {key: value for key, value in given.items() if value not in (None, (), [])}
     if given.get("each_image_a_patient") and given.get("patient_pattern", NONE) != NONE:
         raise UserError("--each-image-a-patient contradicts --patient-pattern. Pass one of them.")
     if given.get("labels", NONE) != NONE:
@@ -44,5 +44,5 @@ def recall(given: dict[str, Any], last: Description | None, root: Location) -> O
 def to_remember(options: Options, listing: Listing) -> dict[str, Any]:
     if listing.sheet:  # relative where it can be, so that it follows a folder that moves
         options = replace(options, labels=listing.sheet.uri.removeprefix(f"{listing.root}/"))
-    remembered = {key: value for key, value in asdict(options).items() if value}
+    remembered = {key: value for key, value in asdict(options).items() if value and key != "needs_patients"}
     return remembered if options.shared_ids is None else remembered | {"shared_ids": options.shared_ids}

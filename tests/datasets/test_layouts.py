@@ -35,6 +35,7 @@ def test_annocerv(annocerv, folder, prefix):
         ("3", "acetic", "7", "7-10", "yes"),
     ]
     assert [p.lesion_mask for p in listing.photos] == [f"{prefix}Case 1/C1Aceto (1).png", None, None, None]
+    assert listing.targets["swede5plus"]["grade"] == listing.targets["swede_class"]["grade"] == "swede"
     assert listing.masks_are_outlines and not listing.left_out
 
 
@@ -77,7 +78,7 @@ def test_the_iarc_colposcopy_bank(source):
     source.workbook("Cases - Images.xlsx", [["Case Number", "File", "Sort", "Type"], *listed])
     header = ["Case Number", "HPV", "Size", "Size", "Transformation zone", "SwedeFinal"]
     cases = [
-        [None, None, "Findings"],
+        [None, "Findings", None, "Swede score"],
         [*header, "\nProvisional diagnosis", "Histopathology"],
         [1, "Negative", 1, 2, "Type 1", 0, "Type 1 transformation zone; normal with ectropion", "Not done"],
         [2, "Positive ", 1, 2, "Type 2", "8", "Type 2; HSIL", "HSIL-CIN3; LSIL-CIN1 in the anterior lip"],
@@ -86,24 +87,26 @@ def test_the_iarc_colposcopy_bank(source):
         [5, None, 1, 2, None, None, "Inadequate", "Adenocarcinoma in situ"],
         [6, None, 1, 2, None, None, None, "LSIL-CIN1"],
     ]
-    source.workbook("Cases Meta data.xlsx", cases, lambda sheet: sheet.merge_cells("C1:F1"))
+    for name in ("Cases Meta data.xlsx", "Cases Meta data (1).xlsx"):
+        source.workbook(name, cases, lambda sheet: (sheet.merge_cells("B1:C1"), sheet.merge_cells("D1:F1")))
     listing = source.read()
     assert [photo.view for photo in listing.photos if photo.patient == "1"] == list(types.values())
-    assert {photo.patient: photo.labels for photo in listing.photos} == {
-        "1": {"hpv": "Negative", "tz_type": "Type 1", "swede": "0", "abnormal": "no", "cin2plus": "no"},
-        "2": {
-            "hpv": "Positive",
-            "tz_type": "Type 2",
-            "swede": "8",
-            "abnormal": "yes",
-            "cin2plus": "yes",
-            "cin": "CIN3",
-        },
-        "3": {"hpv": "Unknown", "abnormal": "yes", "cin2plus": "yes"},
-        "4": {"abnormal": "yes", "cin2plus": "no"},
-        "5": {"cin2plus": "yes"},
-        "6": {"cin2plus": "no", "cin": "CIN1"},
+    labels = {photo.patient: photo.labels for photo in listing.photos}
+    targets = ["hpv", "tz_type", "swede", "abnormal", "histology", "cin2plus", "cin", "no_biopsy"]
+    assert [[found.get(target) for target in targets] for _, found in sorted(labels.items())] == [
+        ["Negative", "Type 1", "0", "no", "normal", "no", None, "yes"],
+        ["Positive", "Type 2", "8", "yes", "CIN3", "yes", "CIN3", "no"],
+        ["Unknown", None, None, "yes", "cancer", "yes", None, "no"],
+        [None, None, None, "yes", "CIN1", "no", None, "no"],
+        [None, None, None, None, "cancer", "yes", None, "no"],
+        [None, None, None, None, "CIN1", "no", "CIN1", "no"],
+    ]
+    assert {name: value for name, value in labels["6"].items() if name not in targets} == {
+        "findings_size": "1",
+        "swede_score_size": "2",
+        "histopathology": "LSIL-CIN1",
     }
+    assert listing.targets["cin2plus"].items() >= {"grade": "histology", "unverified": "no_biopsy"}.items()
     assert listing.left_out.keys() == {"Case 001/unlisted.jpg", "Case 007/B.jpg"}
     assert (listing.layout, listing.targets["hpv"]["positive"]) == ("iarc-colposcopy", "Positive")
 
@@ -121,12 +124,26 @@ def test_the_iarc_via_bank(source):
     ]
     source.workbook("any name.xlsx", [["CaseNumber", "VIA", "Histology findings"], *cases])
     listing = source.read()
-    assert [(photo.view, photo.labels) for photo in listing.photos] == [
-        ("saline", {"via": "Negative", "cin2plus": "no"}),
-        ("acetic", {"via": "Negative", "cin2plus": "no"}),
-        ("acetic", {"via": "Positive", "cin2plus": "yes", "cin": "CIN2"}),
+    assert [(photo.view, *map(photo.labels.get, ("via", "cin2plus", "cin"))) for photo in listing.photos] == [
+        ("saline", "Negative", "no", None),
+        ("acetic", "Negative", "no", None),
+        ("acetic", "Positive", "yes", "CIN2"),
     ]
-    assert (listing.layout, set(listing.targets)) == ("iarc-via", {"via", "cin", "cin2plus"})
+    assert (listing.layout, set(listing.targets)) == ("iarc-via", {"via", "histology", "cin", "cin2plus", "no_biopsy"})
+    source.workbook("corrected.xlsx", [["CaseNumber", "VIA", "Histology findings"], cases[0]])
+    with pytest.raises(UserError, match="Keep exactly one"):
+        source.read()
+
+
+def test_photos_that_are_only_classified_need_no_patients(source):
+    source.touch("a/1_iodine.jpg", "b/2_acetic.jpg")
+    photos = source.read(patient_pattern="**/*_{view}", needs_patients=False).photos
+    assert [(photo.patient, photo.view, photo.labels) for photo in photos] == [
+        (None, "iodine", {}),
+        (None, "acetic", {}),
+    ]
+    source.write("views.csv", "path,view\na/1_iodine.jpg,green\n")
+    assert [photo.view for photo in source.read("views.csv", needs_patients=False).photos] == ["green"]
 
 
 @pytest.mark.parametrize("folder", ["", "colposcopic"])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from colpo_core.datasets.targets import resolve_target
+from colpo_core.datasets.targets import grade_order, resolve_target
 from colpo_core.errors import UserError
 
 
@@ -15,7 +15,11 @@ def resolve(values, classes=(), positive=None, declared=None):
     [
         ("normal", "abnormal"),
         ("normal", "lesion"),
-        ("no lesion", "lesion"),
+        ("no cancer", "cancer"),
+        ("p16 negative", "p16 positive"),
+        ("Cervicitis", "CIN1"),
+        ("<5", "5+"),
+        ("low", "medium", "high"),
         ("negative", "positive"),
         ("no", "yes"),
         ("False", "True"),
@@ -24,7 +28,6 @@ def resolve(values, classes=(), positive=None, declared=None):
         ("0", "1"),
         ("low", "high"),
         ("<CIN2", "CIN2+"),
-        ("other", "CIN2+"),
         ("benign", "malignant"),
         ("-1", "0", "2", "2.5", "10"),
         ("0-4", "5-6", "7-10"),
@@ -38,7 +41,7 @@ def resolve(values, classes=(), positive=None, declared=None):
 def test_classes_come_in_their_natural_order(order):
     for values in (order[::-1], sorted(order)):
         target, _ = resolve(values)
-        assert target.classes == order
+        assert (target.classes, target.ordered) == (order, True)
         assert target.positive == (order[1] if len(order) == 2 else None)
 
 
@@ -60,13 +63,60 @@ def test_the_user_groups_and_orders_classes():
     assert classes == {"CIN1": "<=CIN1", "CIN2": ">=CIN2", "CIN3": ">=CIN2"}
 
 
-def test_the_positive_class_is_named_then_declared_then_obvious_then_last():
-    declared = {"classes": ["b", "a"], "positive": "b"}
-    assert resolve("ab", positive="A", declared=declared)[0].positive == "a"
-    assert resolve("ab", declared=declared)[0].positive == "b"
-    assert resolve(["abnormal", "normal"], ["abnormal", "normal"])[0].positive == "abnormal"
-    assert resolve(["LSIL", "clear"], ["clear", "LSIL"])[0].positive == "LSIL"
-    assert resolve("ab", ["b", "a"])[0].positive == "a"
+@pytest.mark.parametrize(
+    ("mild", "grave"),
+    [
+        ("Cervicitis", "Non-keratinizing SCC"),
+        ("CIN1", "CIN3 p16 negative"),
+        ("nein", "ja"),
+        ("sano", "enfermo"),
+        ("sano", "no sano"),
+        ("other", "CIN2+"),
+        ("CIN2", "HSIL"),
+        ("healthy", "normal"),
+        ("2", "1"),
+        ("group 2", "group 1"),
+    ],
+)
+def test_the_positive_class_is_asked_for_unless_whole_values_are_known_terms(mild, grave):
+    with pytest.raises(UserError, match=r"--positive VALUE.*--class"):
+        resolve([mild, grave])
+    for target, _ in (resolve([grave, mild], positive=grave), resolve([grave, mild], [mild, grave])):
+        assert (target.classes, target.positive, target.ordered) == ((mild, grave), grave, True)
+
+
+@pytest.mark.parametrize("values", [("yes", "no"), ("1", "0")])
+def test_yes_under_a_healthy_title_is_not_taken_for_disease(values):
+    counts = dict.fromkeys(values, 3)
+    with pytest.raises(UserError, match="--positive"):
+        resolve_target("is_normal", counts, None)
+    assert resolve_target("is_normal", counts, None, positive=values[1])[0].classes == values
+    assert resolve_target("abnormal", counts, None)[0].positive == values[0]
+
+
+def test_classes_stay_mildest_first_whatever_is_positive_or_listed_first():
+    target, _ = resolve(["abnormal", "normal"], positive="normal")
+    assert (target.classes, target.positive) == (("normal", "abnormal"), "normal")
+    target, _ = resolve(["abnormal", "normal"], ["abnormal", "normal"])
+    assert (target.classes, target.positive) == (("normal", "abnormal"), "abnormal")
+    assert resolve(["CIN1", "CIN2", "CIN3"], ["b=CIN2,CIN3", "a=CIN1"])[0].classes == ("a", "b")
+    assert resolve(["yes", "no"], ["fit=yes", "unfit=no"])[0].positive == "unfit"
+    target, _ = resolve("ab", positive="B", declared={"classes": ["b", "a"], "positive": "a"})
+    assert (target.classes, target.positive) == (("b", "a"), "b")
+
+
+def test_an_order_in_doubt_is_marked():
+    assert not resolve(["polyp", "ectropion", "normal"])[0].ordered
+    assert not resolve(["biopsy 1", "cone 2", "LEEP 3"])[0].ordered
+    assert not resolve("ab", ["a", "b"], positive="a")[0].ordered
+    assert resolve("abc", ["c", "a", "b"])[0].ordered
+
+
+def test_a_grade_has_a_certain_order_or_none():
+    assert grade_order(["10", "2", "unknown", "2.5", "2"]) == ["2", "2.5", "10"]
+    assert grade_order(["cancer", "CIN 2", "cin2", "Normal"]) == ["Normal", "CIN 2", "cin2", "cancer"]
+    assert grade_order(["a", "b"], ["b", "c", "a"]) == ["b", "a"]
+    assert grade_order(["CIN2", "HSIL", "normal"]) is grade_order(["leve", "grave"]) is None
 
 
 def test_a_declared_class_without_images_is_dropped():
@@ -95,5 +145,5 @@ def test_mistakes_are_named(values, classes, positive, message):
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.text("aB1 -.+<é²", min_size=1, max_size=4), unique=True, max_size=6))
 def test_the_order_of_the_rows_does_not_matter(values):
-    values = ["x", "z", *values]
+    values = ["x", "y2", "z", *values]
     assert resolve(values) == resolve(values[::-1])
