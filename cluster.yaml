@@ -53,7 +53,10 @@ file_mounts:
 
 # colpo's dependencies at their tested versions. Its own code comes with each job.
 setup_commands:
-  - sudo apt-get update -q && sudo apt-get install -qy pipx && pipx install uv==0.9.0
+  # A fresh instance runs apt itself. `update` cannot wait for its lock, so it is tried again.
+  - cloud-init status --wait || true
+  - for _ in $(seq 60); do sudo apt-get update -q && break; sleep 10; done
+  - sudo apt-get -o DPkg::Lock::Timeout=600 install -qy pipx && pipx install uv==0.9.0
   - ~/.local/bin/uv venv --allow-existing --python 3.11 ~/colpo/venv
   - ~/.local/bin/uv pip install --python ~/colpo/venv -r ~/colpo/pyproject.toml -c ~/colpo/constraints.txt
   - grep -q colpo/venv ~/.bashrc || echo 'source ~/colpo/venv/bin/activate' >> ~/.bashrc
@@ -62,16 +65,17 @@ head_setup_commands: []
 worker_setup_commands: []
 
 # With statistics off, Ray would still report that they are off. The report's address is a closed port.
+# At Ray's niceness of 15, any other busy process would starve the workers.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536;
+    ulimit -n 65536; RAY_worker_niceness=0
     RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9 COLPO_MAX_GPUS=8
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536;
+    ulimit -n 65536; RAY_worker_niceness=0
     RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 COLPO_MAX_GPUS=8
     ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

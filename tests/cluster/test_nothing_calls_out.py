@@ -18,6 +18,7 @@ from tests.cluster.machines import finish, need, output, site, wait_for
 pytestmark = pytest.mark.slow
 
 BACKBONE = "resnet18.a1_in1k"
+ON_RAY = "COLPO_WORKERS=always"
 SMALL = ["--target", "finding", "--set", f"backbones={BACKBONE}", "--set", "image_size=96", "--set", "folds=3"]
 
 
@@ -37,7 +38,8 @@ def laptop():
 
 def traced(laptop, *arguments):
     calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
-    return laptop.start("strace", "-f", "--seccomp-bpf", "-s0", "-e", calls, "-o", "trace", "colpo", *arguments)
+    strace = ["strace", "-f", "--seccomp-bpf", "-s0", "-e", calls, "-o", "trace"]
+    return laptop.start("env", ON_RAY, *strace, "colpo", *arguments)
 
 
 def addresses(laptop):
@@ -61,7 +63,7 @@ def test_a_run_stays_on_loopback_and_leaves_nothing(laptop, sheet):
 
 @pytest.mark.parametrize("during", ["gcs_server", "ray::_Host", "ray::ImplicitFunc"], ids=["start", "extract", "train"])
 def test_ctrl_c_leaves_nothing(laptop, sheet, during):
-    run = laptop.start("env", "--default-signal=INT", "colpo", "run", sheet, *SMALL)
+    run = laptop.start("env", "--default-signal=INT", ON_RAY, "colpo", "run", sheet, *SMALL)
     wait_for(lambda: run.poll() is not None or any(during in line for line in laptop.processes()), during)
     os.killpg(run.pid, signal.SIGINT)  # as a terminal does
     run.wait(60)

@@ -56,7 +56,7 @@ class Job:
 
     def __init__(self, workspace, recipe, cpus, log):
         command = [sys.executable, "-c", COLPO, "extract", "noise", "--recipe", recipe, "--workspace", workspace]
-        variables = os.environ | {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cpus})}
+        variables = os.environ | {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cpus}), "COLPO_WORKERS": "always"}
         self.process = subprocess.Popen([*command, "--json"], env=variables, stdout=subprocess.PIPE, stderr=log)
         self.log, self.descendants, self.folders = Path(log.name), set(), set()
 
@@ -68,7 +68,7 @@ class Job:
                 if process not in self.descendants:
                     self.descendants.add(process)
                     self.folders.add(process.environ().get("COLPO_RAY"))
-                working += [process] * " ".join(process.cmdline()).startswith("ray::_Host.work")
+                working += [process] * " ".join(process.cmdline()).startswith(("ray::_Host.work", "ray::_Host.probe"))
         return working
 
     def wait_for(self, condition):
@@ -148,6 +148,21 @@ def test_twenty_kills_lose_nothing_but_the_shards_in_flight(tmp_path, small_reci
 
 
 @pytest.mark.slow
+def test_workers_that_are_killed_at_every_batch_cost_no_photo(tmp_path, small_recipe):
+    ingest_noise(tmp_path, 12, workspace := tmp_path / "workspace")
+    with running(workspace, small_recipe, cpus=1) as job:
+        while job.process.poll() is None:
+            with suppress(psutil.Error):
+                for worker in job.survey():
+                    worker.kill()
+            time.sleep(0.005)
+        assert "no image is to blame" in job.log.read_text() or job.process.returncode == 0
+    colpo_core.extract("noise", recipe=small_recipe, workspace=workspace)
+    assert len(whole_images(workspace)) == 12
+    assert not colpo_core.sql("FROM rejected", workspace=workspace)
+
+
+@pytest.mark.slow
 def test_two_jobs_queries_and_compaction_share_a_workspace(tmp_path, small_recipe):
     ingest_noise(tmp_path, 300, workspace := tmp_path / "workspace")
     seen = [set()]
@@ -214,6 +229,7 @@ def test_an_image_that_kills_the_decoder_is_rejected_for_good(tmp_path, small_re
             return super().read(row)
 
     ingest_noise(tmp_path, 6, workspace := tmp_path / "workspace")
+    monkeypatch.setenv("COLPO_WORKERS", "always")
     monkeypatch.setattr(extraction, "Photos", Crashing)
     result = colpo_core.extract("noise", recipe=small_recipe, workspace=workspace)
     assert (result.extracted, result.skipped, len(whole_images(workspace))) == (5, 1, 5)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from colpo_core import UserError
-from colpo_core.pipeline.compute import cluster
+from colpo_core import UserError, machine
+from colpo_core.pipeline.compute import cluster, gpu_check, placement, room
 from colpo_core.pipeline.compute.placement import Placement, on_each_node, place
 
 
@@ -16,7 +16,10 @@ from colpo_core.pipeline.compute.placement import Placement, on_each_node, place
         ([{"CPU": 2}], 0, True, Placement(1, 0, 2)),
         ([{"CPU": 64}], 0, True, Placement(4, 0, 16)),
         ([{}, {"CPU": 8}, {"CPU": 32}], 0, True, Placement(2, 0, 20)),
-        ([{"CPU": 8}, {"CPU": 16, "GPU": 4}, {"CPU": 8, "GPU": 1}], 0, True, Placement(1, 1, 5)),
+        ([{"CPU": 8}, {"CPU": 16, "GPU": 4}, {"CPU": 8, "GPU": 1}], 0, True, Placement(4, 1, 5)),
+        ([{"CPU": 64, "GPU": 1}], 0, True, Placement(16, 1, 1)),
+        ([{"CPU": 16, "memory": 2e9}], 0, True, Placement(8, 0, 2)),
+        ([{"CPU": 2, "memory": 5e8}], 0, True, Placement(2, 0, 1)),
         ([{"CPU": 8}], 6, True, Placement(1, 1, 6)),
         ([{"CPU": 4, "GPU": 2}], 6, False, Placement(1, 0, 4)),
         ([{}], 0, True, Placement(1, 0, 1)),
@@ -28,9 +31,67 @@ def test_a_worker_for_each_gpu_or_else_for_each_few_cores(nodes, on_demand, use_
 
 @given(st.lists(st.integers(1, 200), min_size=1, max_size=8))
 def test_cpu_workers_fit_on_the_nodes_and_use_most_of_them(cores):
-    placement = place([{"CPU": count} for count in cores])
-    assert placement.cpus <= min(cores)
-    assert 0.75 * sum(cores) <= placement.cpus * placement.workers <= sum(cores)
+    placed = place([{"CPU": count} for count in cores])
+    assert placed.cpus <= min(cores)
+    assert 0.75 * sum(cores) <= placed.cpus * placed.workers <= sum(cores)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "123456", "job/step/memory.max": "max", "job/cpu.max": "150000 100000"}),
+        (
+            "4:memory:/docker/a\n3:cpu,cpuacct:/docker/a",
+            {"memory/memory.limit_in_bytes": "123456", "cpu/cpu.cfs_quota_us": "100", "cpu/cpu.cfs_period_us": "100"},
+        ),
+    ],
+    ids=["v2", "v1"],
+)
+def test_this_machine_is_as_large_as_its_cgroup(membership, files, tmp_path, monkeypatch):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
+    assert (machine.usable_cores(), machine.usable_memory()) == (1, 123456)
+    assert placement.node_resources()[0]["memory"] < 123456
+
+
+def test_a_cluster_gets_time_to_grow_and_then_the_job_ends(monkeypatch, capsys):
+    nodes, now, check = [{"CPU": 8}], [0], room.RoomCheck()
+    monkeypatch.setattr(cluster, "is_embedded", lambda: False)
+    monkeypatch.setattr(room, "node_resources", lambda: nodes)
+    monkeypatch.setattr(room, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setenv("COLPO_MAX_GPUS", "8")
+    assert check.check({"CPU": 8, "GPU": 0})
+    assert not check.check({"GPU": 1})
+    assert "No node has the 1 GPU" in capsys.readouterr().err
+    now[0] = room.AUTOSCALER_WAIT - 1
+    assert not check.check({"GPU": 1})
+    now[0] += 1
+    with pytest.raises(UserError, match="cannot be placed"):
+        check.check({"GPU": 1})
+
+
+def test_an_assigned_gpu_that_runs_no_kernel_is_named(monkeypatch):
+    gpu_check.run_kernels("cpu")
+
+    def no_kernel(device):
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging consider...")
+
+    monkeypatch.setattr("ray.get_gpu_ids", lambda: [0])
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: (7, 0))
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda _: "V100")
+    monkeypatch.setattr(gpu_check, "run_kernels", no_kernel)
+    with pytest.raises(UserError, match=r"cannot use V100 \(sm_70\): CUDA error: no kernel image is available\n"):
+        placement.assigned_device()
+
+
+def test_ray_stays_on_loopback_though_it_was_imported_first():
+    import ray
+
+    assert list(on_each_node(os.getpid)) == ["127.0.0.1"]
+    assert ray.get_runtime_context().gcs_address.startswith("127.0.0.1:")
 
 
 def test_workers_start_with_one_arena():

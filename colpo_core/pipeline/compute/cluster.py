@@ -18,7 +18,7 @@ import psutil
 
 from colpo_core.environment import assign, collect_garbage_rarely, environment, in_ray_job, uninterrupted
 from colpo_core.errors import UserError
-from colpo_core.networks.hardware import local_device
+from colpo_core.pipeline.compute.local import local_resources
 
 # Ray's dashboard process asks the cloud metadata addresses where it runs, whatever the settings.
 # A proxy that does not exist stops that. Workers inherit it, and take the user's own values back.
@@ -53,7 +53,7 @@ def is_embedded() -> bool:
 
 
 def connect() -> None:
-    """Within a `session`, make sure that Ray is running."""
+    """Within a `session`, make sure that Ray is running. Call it before anything else of Ray's."""
     import ray
 
     if ray.is_initialized():
@@ -85,12 +85,14 @@ def check_listening(address: str) -> None:
 def enter_worker() -> None:
     """The first call in a worker's process."""
     collect_garbage_rarely()
+    with suppress(OSError, AttributeError):  # only root may undo the niceness that a plain `ray start` gives workers
+        os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, os.getppid()))
     assign(json.loads(os.environ.pop(_USERS_PROXY, "{}")))
 
 
 def worded(error: Exception) -> Exception:
     """A worker's failure as the user should see it."""
-    from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+    from ray.exceptions import ActorUnschedulableError, OutOfMemoryError, RayActorError, RayTaskError
 
     cause = error.cause if isinstance(error, RayTaskError) else error
     if isinstance(cause, UserError | OSError):
@@ -99,6 +101,8 @@ def worded(error: Exception) -> Exception:
         return UserError(f"A worker lacks a package: {cause}. Install colpo's dependencies on every node.")
     if "Unable to set up cluster storage" in str(error):
         return UserError("A worker cannot see the workspace. Mount it at that path on every node, or keep it on S3.")
+    if isinstance(cause, ActorUnschedulableError):
+        return UserError(f"No node of this cluster can ever run a worker. Add a larger one. Ray says:\n{error}")
     if isinstance(cause, RayActorError | OutOfMemoryError):
         return UserError(
             "A worker died: most often it lacked memory, or its node was lost. Run the command again, "
@@ -133,15 +137,15 @@ def _join(address: str, cleanup: ExitStack) -> None:
 
 def _start_embedded(cleanup: ExitStack) -> None:
     import ray
-    from ray._private import ray_constants
+
+    from colpo_core.pipeline.compute.ray_internals import loopback_only
 
     # Socket paths are capped at 107 bytes, of which Ray adds about 65.
     folder = tempfile.mkdtemp(prefix="colpo-", dir=None if len(tempfile.gettempdir()) < 24 else "/tmp")
     cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
     cleanup.callback(_stop_embedded, folder)
-    # Ray read this setting when it was imported, which the user's program may have done before us.
-    cleanup.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-    ray_constants.ENABLE_RAY_CLUSTER = False
+    cleanup.enter_context(loopback_only())
+    resources = local_resources()
     private = {
         **_DEAD_PROXY,
         _USERS_PROXY: json.dumps({name: os.environ.get(name) for name in _DEAD_PROXY}),
@@ -154,7 +158,8 @@ def _start_embedded(cleanup: ExitStack) -> None:
     with environment(private), _interrupted_afterwards():
         ray.init(
             address="local",
-            num_gpus=0 if local_device() == "cpu" else None,
+            num_cpus=int(resources["CPU"]),
+            num_gpus=int(resources["GPU"]),
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
@@ -166,11 +171,10 @@ def _stop_embedded(folder: str) -> None:
     """End every process that this Ray started, also one that lost its parent, and also after Ctrl-C."""
     import ray
 
+    from colpo_core.pipeline.compute.ray_internals import skip_graceful_shutdown
+
     with uninterrupted():
-        # Ray would give its daemons over a second to leave in good order. They hold nothing that is kept.
-        if node := ray._private.worker._global_node:
-            kill = node.kill_all_processes
-            node.kill_all_processes = lambda **_: kill(check_alive=False, allow_graceful=False)
+        skip_graceful_shutdown()
         started = _started_by(folder)
         ray.shutdown()
         _embedded_running.clear()

@@ -1,20 +1,27 @@
 """Where workers go, and what they may use there."""
 
+import math
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from platformdirs import user_cache_path
 
+from colpo_core.environment import assign
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 from colpo_core.networks.hardware import Precision, best_precision, local_device
 from colpo_core.networks.weights import Weights, file_hash
-from colpo_core.pipeline.compute import cluster
+from colpo_core.pipeline.compute import cluster, driver
+from colpo_core.pipeline.compute.gpu_check import check_gpu
+from colpo_core.pipeline.compute.local import local_resources
 
 T = TypeVar("T")
 MOST_THREADS = 4  # of a CPU worker: threads save memory, and separate processes are quicker
+MOST_CORES_PER_GPU = 16  # that decode for it
+WORKER_MEMORY = 1e9  # bytes: the libraries, two networks and a batch
 
 
 @dataclass(frozen=True)
@@ -28,10 +35,14 @@ def place(nodes: Sequence[Mapping[str, float]], gpus_on_demand: int = 0, use_gpu
     """One worker for each GPU, or CPU workers where there is none. `nodes` are their resources."""
     gpus = max(gpus_on_demand, sum(int(node.get("GPU", 0)) for node in nodes))
     if gpus and use_gpus:
-        return Placement(cpus=1, gpus=1, workers=gpus)
-    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
-    each = max(1, min(MOST_THREADS, min(cores, default=1) // 4))
-    return Placement(cpus=each, gpus=0, workers=max(1, sum(count // each for count in cores)))
+        shares = [int(node.get("CPU", 0) // node["GPU"]) for node in nodes if node.get("GPU", 0) >= 1]
+        return Placement(cpus=max(1, min(MOST_CORES_PER_GPU, min(shares, default=1))), gpus=1, workers=gpus)
+    sizes = [(int(node["CPU"]), node.get("memory", float("inf"))) for node in nodes if node.get("CPU", 0) >= 1]
+    smallest = min((cores for cores, _ in sizes), default=1)
+    # Where memory is short, fewer workers have more threads each.
+    for_memory = max((math.ceil(cores / max(1, memory / WORKER_MEMORY)) for cores, memory in sizes), default=1)
+    each = min(smallest, max(1, min(MOST_THREADS, smallest // 4), for_memory))
+    return Placement(cpus=each, gpus=0, workers=max(1, sum(cores // each for cores, _ in sizes)))
 
 
 def current_placement(use_gpus: bool = True) -> Placement:
@@ -39,6 +50,9 @@ def current_placement(use_gpus: bool = True) -> Placement:
 
 
 def node_resources() -> list[dict[str, float]]:
+    """Each node's "CPU", "GPU" and "memory". Without a cluster, asking starts no Ray."""
+    if cluster.is_embedded():
+        return [local_resources()]
     import ray
 
     cluster.connect()
@@ -72,19 +86,26 @@ def on_each_node(ask: Callable[[], T], having: str = "CPU") -> dict[str, T]:
 
 
 def assigned_device() -> str:
-    """In a worker: the GPU that Ray assigned. `num_gpus=0` does not hide the others."""
+    """In a worker or a trial: its GPU, once that has run a kernel, or the CPU. `num_gpus=0` does not hide GPUs."""
+    if share := driver.SHARE.get():
+        return share.device
     import ray
 
-    return local_device() if ray.get_gpu_ids() else "cpu"
+    # Tests and benchmarks of scheduling declare GPUs that do not exist.
+    if not ray.get_gpu_ids() or os.environ.get("COLPO_LOGICAL_GPUS"):
+        return "cpu"
+    check_gpu()
+    return "cuda"
 
 
 def limit_threads(count: int) -> None:
-    """In a worker. An inherited OMP_NUM_THREADS would win over Ray's."""
+    """In a worker or a trial. An inherited OMP_NUM_THREADS would win over Ray's."""
     import cv2
-    import torch
 
-    torch.set_num_threads(count)
     cv2.setNumThreads(1)
+    assign(dict.fromkeys(driver.THREAD_VARIABLES, str(count)))  # torch reads these if it is imported later
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(count)
 
 
 @dataclass(frozen=True)
@@ -96,19 +117,23 @@ class Shipped:
 
     @classmethod
     def of(cls, weights: Weights) -> "Shipped":
+        if cluster.is_embedded():
+            return cls(weights, None)
         import ray
 
         cluster.connect()
-        return cls(weights, None if cluster.is_embedded() else ray.put(weights.file.read_bytes()))
+        return cls(weights, ray.put(weights.file.read_bytes()))
 
     def here(self) -> Weights:
         """In a worker: the weights as a local file."""
+        if self.content is None:
+            return self.weights
         import ray
 
         weights = self.weights
         kept = user_cache_path("colpo") / "shipped" / f"{weights.sha256}{weights.file.suffix}"
         for file in (weights.file, kept):
-            if self.content is None or (os.access(file, os.R_OK) and file_hash(file) == weights.sha256):
+            if os.access(file, os.R_OK) and file_hash(file) == weights.sha256:
                 return replace(weights, file=file)
         Location.of(kept).write(ray.get(self.content))
         return replace(weights, file=kept)

@@ -1,197 +1,94 @@
-"""Rows handed out in batches to Ray actors, which may come, go and crash."""
+"""Rows handed to workers in batches: to Ray actors, or for a small job to one worker in the driver."""
 
 from __future__ import annotations
 
-import math
-import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar
 
-import pyarrow as pa
-import ray
-from ray.exceptions import RayActorError, RayTaskError
+import psutil
 
-from colpo_core.errors import UserError
-from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.placement import Placement, assigned_device, current_placement
-from colpo_core.progress import progress, say
+from colpo_core.machine import usable_cores
+from colpo_core.pipeline.compute import driver
+from colpo_core.pipeline.compute.placement import Placement, current_placement
+from colpo_core.pipeline.compute.work import BatchSizes, Rows, Worker
+from colpo_core.pipeline.compute.work import Outcome as Outcome
+from colpo_core.pipeline.compute.work import Row as Row
+from colpo_core.progress import progress
 
-R = TypeVar("R", covariant=True)
-Row = dict[str, Any]
+R = TypeVar("R")
 
-MOST_ATTEMPTS = 6  # at one batch, and at starting a worker
-STRIKES = 2  # deaths on one row that convict it; one may be chance
-PATIENCE = 30  # seconds without a worker before the user is told
-
-
-class Worker(Protocol[R]):
-    def work(self, rows: list[Row], again: bool) -> R:
-        """`again` says that an earlier attempt at these rows may have got partway, or all the way."""
-
-    def probe(self, row: Row) -> None:
-        """Do just the part of the work on one row that might kill the process."""
-
-
-@dataclass(frozen=True)
-class Outcome(Generic[R]):
-    rows: list[Row]
-    result: R | None  # None for a row that kills its worker
+SECONDS_PER_PHOTO = 0.2  # on one core: decoding, and one pass through a network or two
+GPU_SPEEDUP = 20  # at the least, over one core
 
 
 def run_on_actors(
     start: Callable[[str, int], Worker[R]],
-    rows: pa.Table,
+    rows: Rows,
     doing: str,
-    batch: Callable[[Placement], tuple[int, int]],
+    batch: BatchSizes,
     use_gpus: bool = True,
+    seconds_per_row: float = SECONDS_PER_PHOTO,
 ) -> Iterator[Outcome[R]]:
     """Outcomes as they come. `start` makes a worker from its device and thread count.
 
     `batch` gives the fewest rows that are worth a worker, and the most that one takes at a time.
+    `seconds_per_row` is a rough estimate for one CPU core. It decides whether Ray is worth starting.
     """
-    cluster.connect()
-    pool = _Pool(ray.put(start), rows, batch, use_gpus)
+    if not len(rows):
+        return
+    placement = current_placement(use_gpus)
+    seconds = len(rows) * seconds_per_row / (GPU_SPEEDUP if placement.gpus else 1)
+    note = _crash_note(doing, rows) if driver.runs_in_driver(seconds) else None
+    if note and not _driver_died(note):
+        outcomes = _in_driver(start, rows, batch(Placement(usable_cores(), placement.gpus, 1))[1], use_gpus, note)
+    else:
+        from colpo_core.pipeline.compute.actors import on_actors
+
+        outcomes = on_actors(start, rows, batch, use_gpus)
+    with closing(outcomes), progress(len(rows), doing) as bar:
+        for outcome in outcomes:
+            bar.update(len(outcome.rows))
+            yield outcome
+    if note:
+        _remove(note)
+
+
+def _in_driver(
+    start: Callable[[str, int], Worker[R]], rows: Rows, size: int, use_gpus: bool, note: Path
+) -> Generator[Outcome[R]]:
+    with suppress(OSError), note.open("x") as file:
+        file.write(str(os.getpid()))
     try:
-        with progress(len(rows), doing) as bar:
-            while pool.busy:
-                for outcome in pool.step():
-                    bar.update(len(outcome.rows))
-                    yield outcome
-    except RayTaskError as error:
-        raise cluster.worded(error) from None
+        with driver.as_worker(use_gpus) as share:
+            worker = start(*share)
+            for first in range(0, len(rows), size):
+                taken = rows.slice(first, size).to_pylist()
+                yield Outcome(taken, worker.work(taken, False))
     finally:
-        pool.release()  # actors that hold every CPU would starve what comes next
+        _remove(note)
 
 
-class _Host:
-    def start(self, start: Callable[[str, int], Worker[Any]], threads: int) -> None:
-        cluster.enter_worker()
-        self.worker = start(assigned_device(), threads)
+def _crash_note(doing: str, rows: Rows) -> Path:
+    """A file that is left behind if the driver dies at this work, so that the next attempt uses actors.
 
-    def work(self, rows: list[Row], again: bool) -> Any:
-        return self.worker.work(rows, again)
-
-    def probe(self, row: Row) -> None:
-        self.worker.probe(row)
+    That is rare, since ingest has decoded the same bytes. The last row names it: a resumed job still has that one.
+    """
+    digest = hashlib.sha256(repr((doing, rows.slice(len(rows) - 1, 1).to_pylist())).encode()).hexdigest()
+    return Path(tempfile.gettempdir(), f"colpo-{digest[:16]}.pid")
 
 
-@dataclass
-class _Batch:
-    rows: list[Row]
-    attempts: int = 0
-    suspects: int = 0  # after a crash: how many rows, from the first, are still to be probed
-    strikes: int = 0
+def _driver_died(note: Path) -> bool:
+    with suppress(OSError, ValueError):
+        pid = int(note.read_text())
+        return pid == os.getpid() or not psutil.pid_exists(pid)  # in a container, each attempt has the same id
+    return False
 
 
-class _Pool:
-    def __init__(
-        self, start: Any, rows: pa.Table, batch: Callable[[Placement], tuple[int, int]], use_gpus: bool
-    ) -> None:
-        self.start, self.rows, self.batch, self.use_gpus = start, rows, batch, use_gpus
-        self.placement = current_placement(use_gpus)
-        self.handed_out = self.failed_starts = 0
-        self.waiting: deque[_Batch] = deque()
-        self.shapes: dict[Any, tuple[int, int]] = {}  # every actor's CPUs and GPUs
-        self.idle: list[Any] = []
-        self.calls: dict[Any, tuple[Any, _Batch | None]] = {}  # no batch: the actor is starting
-        self.surveyed = self.heard = time.monotonic()
-
-    @property
-    def busy(self) -> bool:
-        in_flight = any(batch for _, batch in self.calls.values())
-        return bool(self.handed_out < len(self.rows) or self.waiting or in_flight)
-
-    def step(self) -> Iterator[Outcome[Any]]:
-        self._hire()
-        while self.idle and (batch := self._next_batch()):
-            actor = self.idle.pop()
-            if batch.suspects:
-                call = actor.probe.remote(batch.rows[batch.suspects - 1])
-            else:
-                call = actor.work.remote(batch.rows, batch.attempts > 0)
-            self.calls[call] = actor, batch
-        for call in ray.wait(list(self.calls), timeout=1)[0]:
-            actor, batch = self.calls[call]
-            try:
-                result = ray.get(call)
-            except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
-                self._dismiss(actor)
-                yield from self._lost(batch, error)
-            else:
-                self.idle.append(actor)
-                self.heard, self.failed_starts = time.monotonic(), 0
-                if batch and batch.suspects:
-                    batch.suspects, batch.strikes = batch.suspects - 1, 0
-                    self.waiting.appendleft(batch)
-                elif batch:
-                    yield Outcome(batch.rows, result)
-            del self.calls[call]
-
-    def release(self) -> None:
-        for actor in self.shapes:
-            ray.kill(actor)
-
-    def _hire(self) -> None:
-        """Actors that find no room stay pending, which is what asks the autoscaler for nodes."""
-        now = time.monotonic()
-        if now - self.surveyed > 1:
-            self.placement, self.surveyed = current_placement(self.use_gpus), now
-        self._dismiss_misfits()
-        working = sum(1 for _, batch in self.calls.values() if batch)
-        if not working and not self.idle and now - self.heard > PATIENCE:
-            say(f"Waiting for a free {'GPU' if self.placement.gpus else 'CPU'} in the cluster.")
-            self.heard = now
-        fewest, _ = self.batch(self.placement)
-        useful = working + len(self.waiting) + math.ceil((len(self.rows) - self.handed_out) / fewest)
-        for _ in range(min(self.placement.workers, useful) - len(self.idle) - len(self.calls)):
-            actor = _HOST.options(num_cpus=self.placement.cpus, num_gpus=self.placement.gpus).remote()
-            self.calls[actor.start.remote(self.start, self.placement.cpus)] = actor, None
-            self.shapes[actor] = self.placement.cpus, self.placement.gpus
-
-    def _dismiss_misfits(self) -> None:
-        """When the first GPU joins or the last one leaves, actors of the old kind would block the new for ever."""
-        misfits = {actor for actor, shape in self.shapes.items() if shape != (self.placement.cpus, self.placement.gpus)}
-        misfits -= {actor for actor, batch in self.calls.values() if batch}
-        for actor in misfits:
-            self._dismiss(actor)
-        self.idle = [actor for actor in self.idle if actor not in misfits]
-        self.calls = {call: held for call, held in self.calls.items() if held[0] not in misfits}
-
-    def _dismiss(self, actor: Any) -> None:
-        ray.kill(actor)
-        del self.shapes[actor]
-
-    def _next_batch(self) -> _Batch | None:
-        if self.waiting:
-            return self.waiting.popleft()
-        # Batches shrink towards the end, so that the workers finish together. They shrink in whole steps,
-        # since a network's kernels are built anew for every odd size.
-        fewest, most = self.batch(self.placement)
-        share = (len(self.rows) - self.handed_out) // (2 * self.placement.workers)
-        rows = self.rows.slice(self.handed_out, min(most, max(fewest, share - share % fewest))).to_pylist()
-        self.handed_out += len(rows)
-        return _Batch(rows) if rows else None
-
-    def _lost(self, batch: _Batch | None, error: Exception) -> Iterator[Outcome[Any]]:
-        if batch is None:
-            self.failed_starts += 1
-        elif not batch.suspects:
-            # A first death is most often a lost node, and not worth a search through the rows.
-            batch.attempts, batch.suspects = batch.attempts + 1, len(batch.rows) if batch.attempts else 0
-        elif (strikes := batch.strikes + 1) < STRIKES:
-            batch.strikes = strikes
-        else:
-            batch.suspects, batch.strikes = batch.suspects - 1, 0
-            yield Outcome([batch.rows.pop(batch.suspects)], None)
-        if self.failed_starts >= MOST_ATTEMPTS * self.placement.workers or (batch and batch.attempts >= MOST_ATTEMPTS):
-            raise UserError(
-                "Workers keep dying, and no image is to blame. Most often they lack memory, or packages that "
-                f"the driver has. What is finished is stored. Ray says:\n{error}"
-            )
-        if batch and batch.rows:
-            self.waiting.append(batch)
-
-
-_HOST: Any = ray.remote(_Host)
+def _remove(note: Path) -> None:
+    with suppress(OSError):
+        note.unlink()

@@ -1,29 +1,21 @@
-"""Functions run side by side as Ray Tune trials."""
+"""One function called with several sets of arguments: side by side as Ray Tune trials, or in turn in the driver."""
 
-import io
-import logging
-import pickle
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stdout
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ray import tune
-from ray.tune.schedulers import TrialScheduler
-
-from colpo_core.environment import environment
-from colpo_core.files import Location
-from colpo_core.pipeline.compute import cluster
+from colpo_core.pipeline.compute import driver
 from colpo_core.progress import progress
-from colpo_core.store.scratch import scratch_folder
 from colpo_core.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ray.tune.schedulers import TrialScheduler
 
 T = TypeVar("T")
 
-_TUNE_SETTINGS = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # MLflow is the record
-    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner however quiet it is told to be
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would return as if the trials had ended
-}
+_on_step: ContextVar[Callable[[], Any] | None] = ContextVar("on_step", default=None)
 
 
 def run_trials(
@@ -33,66 +25,48 @@ def run_trials(
     workspace: Workspace,
     resources: Mapping[str, float],
     *,
+    seconds: float | None = None,
     steps: int = 1,
     unit: str = "fit",
     scheduler: TrialScheduler | None = None,
 ) -> list[T | None]:
     """`function(**shared, **trial)` for each trial; None for one that the scheduler stopped.
 
-    A trial that fails fails the job. Arrays in `shared` reach the workers through shared memory.
-    A trial that calls `tune.report` does so at most `steps` times.
+    `seconds` is a rough estimate for all trials together, on one core or on their GPU. Without one, with a
+    scheduler and on a cluster, they are always Tune trials.
+    A trial that fails fails the job. Arrays in `shared` reach the workers through shared memory: leave them unchanged.
+    A trial that calls `report` does so at most `steps` times.
     """
-    cluster.connect()
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # a failure is raised below, once
-    with scratch_folder(workspace) as scratch:
-        trainable = tune.with_parameters(_trial, function=function, trials=trials, shared=shared, outbox=scratch)
-        quiet = redirect_stdout(io.StringIO())  # Tune prints a line for each trial, whatever its verbosity
-        with environment(_TUNE_SETTINGS), quiet, progress(len(trials) * steps, "Training", unit) as bar:
-            results = tune.Tuner(
-                tune.with_resources(trainable, dict(resources)),
-                param_space={"trial": tune.grid_search(list(range(len(trials))))},
-                tune_config=tune.TuneConfig(reuse_actors=True, scheduler=scheduler),
-                run_config=tune.RunConfig(
-                    name="tune",
-                    storage_path=scratch.path,
-                    storage_filesystem=scratch.filesystem,
-                    failure_config=tune.FailureConfig(fail_fast=True),
-                    callbacks=[_Progress(bar, steps)],
-                    verbose=0,
-                ),
-            ).fit()
-        for error in results.errors:
-            cause = cluster.worded(error)
-            raise RuntimeError(f"A trial failed: {error}") if cause is error else cause
-        files = [scratch / str(number) for number in range(len(trials))]
-        return [pickle.loads(file.read()) if scheduler is None or file.is_file() else None for file in files]
+    if scheduler or not driver.runs_in_driver(seconds):
+        from colpo_core.pipeline.compute.tuning import tune_trials
+
+        return tune_trials(function, trials, shared, workspace, resources, steps, unit, scheduler)
+    results: list[T | None] = []
+    with driver.as_worker(bool(resources.get("gpu"))), progress(len(trials) * steps, "Training", unit) as bar:
+        token = _on_step.set(bar.update)
+        try:
+            for trial in trials:
+                results.append(function(**shared, **trial))
+                bar.update(len(results) * steps - bar.n)
+        finally:
+            _on_step.reset(token)
+    return results
 
 
-def _trial(
-    config: dict[str, int],
-    function: Callable[..., Any],
-    trials: Sequence[Mapping[str, Any]],
-    shared: Mapping[str, Any],
-    outbox: Location,
-) -> None:
-    """The result goes through the workspace: Tune would copy it into its JSON state."""
-    cluster.enter_worker()
-    (outbox / str(config["trial"])).write(pickle.dumps(function(**shared, **trials[config["trial"]])))
+def report(metrics: Mapping[str, Any]) -> None:
+    """In a trial: one step is done. Under Tune, the scheduler sees `metrics` and may end the trial here."""
+    if on_step := _on_step.get():
+        on_step()
+        return
+    from ray import tune
+
+    tune.report(dict(metrics))
 
 
-class _Progress(tune.Callback):
-    def __init__(self, bar: Any, steps: int) -> None:
-        self.bar, self.steps, self.done = bar, steps, dict[str, int]()
+def trial_threads() -> int:
+    """In a trial: how many cores are its own. In the driver, all are."""
+    if share := driver.SHARE.get():
+        return share.threads
+    from ray import tune
 
-    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
-        self._reach(trial, min(self.done.get(trial.trial_id, 0) + 1, self.steps))
-
-    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._reach(trial, self.steps)
-
-    def _reach(self, trial: Any, step: int) -> None:
-        self.bar.update(step - self.done.get(trial.trial_id, 0))
-        self.done[trial.trial_id] = step
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return tune.Callback, ()  # Tune pickles its configuration, and a progress bar holds a lock
+    return max(1, int(tune.get_context().get_trial_resources().required_resources.get("CPU", 1)))

@@ -10,10 +10,12 @@ from uuid import uuid4
 
 from colpo_core.environment import in_ray_job
 from colpo_core.errors import UserError
+from colpo_core.machine import usable_cores, usable_memory
 from colpo_core.maintenance.gather_weights import pretrained_networks
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.hardware import HALF_PRECISIONS, best_precision, local_device
 from colpo_core.pipeline.compute import cluster
+from colpo_core.pipeline.compute.gpu_check import check_gpu
 from colpo_core.pipeline.compute.placement import current_placement, node_resources, on_each_node
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
@@ -53,17 +55,23 @@ def _check(name: str, examine: Callable[[], str]) -> Check:
 
 
 def _devices() -> str:
-    cores = f"{os.cpu_count()} CPU cores"
-    if local_device() == "cuda":
-        import torch
+    cores = f"{usable_cores()} CPU cores, {usable_memory() / 1e9:.0f} GB"
+    has_driver = Path("/dev/nvidiactl").exists() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+    return f"{cores}, {_gpus() if has_driver or local_device() == 'cuda' else 'no GPU'}"
 
-        return ", ".join([cores, *map(torch.cuda.get_device_name, range(torch.cuda.device_count()))])
-    if Path("/dev/nvidiactl").exists() and "CUDA_VISIBLE_DEVICES" not in os.environ:
-        raise UserError(
-            "There is an NVIDIA driver, but torch finds no GPU. Install a build of torch for the CUDA version "
-            "that `nvidia-smi` shows, or update the driver."
-        )
-    return f"{cores}, no GPU"
+
+def _gpus() -> str:
+    import torch
+
+    return ", ".join(map(check_gpu, range(torch.cuda.device_count() or 1)))
+
+
+def _node_gpus() -> str | UserError:
+    """On a node. Ray has hidden none of its GPUs from a task that asks for none."""
+    try:
+        return _gpus()
+    except UserError as error:
+        return error
 
 
 def _precision(asked: str) -> str:
@@ -96,7 +104,7 @@ def _workspace(place: WorkspaceLike) -> str:
 
 def _cluster(place: WorkspaceLike) -> str:
     if cluster.is_embedded():
-        return "none is named, so each job starts its own Ray on loopback"
+        return "none is named, so a large job starts its own Ray on loopback"
     if "://" in (address := os.environ.get("RAY_ADDRESS", "")):
         from colpo_core.pipeline.deployment.submit import job_client
 
@@ -108,6 +116,8 @@ def _cluster(place: WorkspaceLike) -> str:
         raise UserError(
             f"The nodes {', '.join(blind)} cannot see the workspace. Mount it at that path on each, or keep it on S3."
         )
+    if faults := [str(one) for one in on_each_node(_node_gpus, "GPU").values() if isinstance(one, UserError)]:
+        raise UserError("\n".join(faults))
     kind = "GPU" if placement.gpus else "CPU"
     return f"{len(node_resources())} nodes, with room for {placement.workers} {kind} workers"
 
