@@ -195,6 +195,29 @@ EXPLANATIONS = _table(
     deletion_curve=pa.list_(REAL),
     randomised=REAL,
 )
+VERDICTS = _table(
+    "verdicts",
+    "One row per reviewer's verdict, or undo of one, and photo that it is about.",
+    ("reviewed",),
+    reviewed=TEXT,  # the dataset again: a partition by `dataset` would be replaced at each ingest
+    dataset=TEXT,
+    number=INTEGER,
+    time=pa.timestamp("us", "UTC"),
+    reviewer=TEXT,
+    verdict=TEXT,
+    target=TEXT,
+    label=TEXT,
+    value=TEXT,
+    note=TEXT,
+    blind=pa.bool_(),
+    undoes=INTEGER,
+    run_id=TEXT,
+    path=TEXT,
+    image_id=TEXT,
+    patient=TEXT,
+    visit=TEXT,
+    site=TEXT,
+)
 
 TABLES = {
     table.name: table
@@ -210,6 +233,7 @@ TABLES = {
         PREDICTIONS,
         ANSWERS,
         EXPLANATIONS,
+        VERDICTS,
     )
 }
 
