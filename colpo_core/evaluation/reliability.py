@@ -45,3 +45,9 @@ def brier_score(labels: np.ndarray, probabilities: np.ndarray) -> float:
     classes = probabilities.shape[1]
     errors = ((probabilities - np.eye(classes)[labels]) ** 2).sum(1).mean()
     return float(errors / 2 if classes == 2 else errors)
+
+
+def brier_score_of_shares(labels: np.ndarray, classes: int) -> float:
+    """What giving everyone the share of each class scores."""
+    shares = np.bincount(labels, minlength=classes) / len(labels)
+    return brier_score(labels, np.broadcast_to(shares, (len(labels), classes)))

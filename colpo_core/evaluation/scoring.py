@@ -1,42 +1,24 @@
-"""Scores of held-out predictions, with 95% intervals from resampling patients.
+"""Scores of held-out predictions, with 95% intervals.
 
-Predictions are a frame with the columns of the `predictions` table, and `probabilities` as arrays in the
-order of the target's classes. Declined images have no `predicted`, and are not scored.
+Predictions are a frame with the columns of the `predictions` table, and with `probabilities` and `case_probabilities`
+as arrays in the order of the target's classes. A declined image has no `predicted`, a declined case has no
+`case_probabilities`, and neither is scored.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from colpo_core.evaluation.metrics import METRICS, by_class, mean_by, overall
+from colpo_core.evaluation.intervals import Estimate
+from colpo_core.evaluation.scored import Scored
 from colpo_core.evaluation.target import Target
 
 Level = Literal["patient", "image"]
 RESAMPLES = 1000
 _WEIGHTS_AT_ONCE = 2_000_000
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-
-
-@dataclass(frozen=True)
-class Scored:
-    """One repeat's patients or images."""
-
-    labels: np.ndarray
-    predicted: np.ndarray
-    probabilities: np.ndarray
-    groups: np.ndarray
 
 
 def answered(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -53,78 +35,57 @@ def with_mean_of_case(predictions: pd.DataFrame) -> pd.DataFrame:
     return predictions.assign(case_probabilities=[choices[position] for position in found])
 
 
+def scored(predictions: pd.DataFrame, target: Target, level: Level = "patient") -> Scored:
+    """The answered cases or images of all repeats."""
+    if level == "image":
+        rows = answered(predictions)
+        answers = rows.probabilities
+    else:
+        rows = predictions[predictions.case_probabilities.notna()].drop_duplicates(["repeat", "case_id"])
+        rows = rows.sort_values(["repeat", "case_id"])
+        answers = rows.case_probabilities
+    probabilities = np.array(answers.to_list(), float).reshape(len(rows), len(target.classes))
+    return Scored(
+        target.numbers(rows.label.to_list()),
+        target.decide(probabilities, rows.threshold.to_numpy(float) if "threshold" in rows else None),
+        probabilities,
+        rows.fold_group.to_numpy(int),
+        rows.case_id.to_numpy(int),
+        rows["repeat"].to_numpy(int),
+        rows.groupby(["repeat", "fold"]).ngroup().to_numpy(int),
+    )
+
+
 def repeats(predictions: pd.DataFrame, target: Target, level: Level) -> list[Scored]:
-    """What is scored in each repeat. A patient's probabilities are the mean over her images."""
-    found = []
-    for _, rows in answered(predictions).groupby("repeat"):
-        probabilities = np.stack(rows.probabilities.to_list())
-        if level == "patient":
-            probabilities = mean_by(rows.case_id.to_numpy(), probabilities)
-            rows = rows.drop_duplicates("case_id").sort_values("case_id")
-        labels = target.numbers(rows.label)
-        predicted = target.decide(probabilities, rows.threshold.to_numpy(float) if "threshold" in rows else None)
-        found.append(Scored(labels, predicted, probabilities, rows.fold_group.to_numpy()))
-    return found
+    return scored(predictions, target, level).each_repeat()
 
 
 def score(
-    predictions: pd.DataFrame, target: Target, level: Level = "patient", resamples: int = RESAMPLES
+    predictions: pd.DataFrame, target: Target, level: Level = "patient", resamples: int = 0
 ) -> dict[str, Estimate]:
-    """Every metric, averaged over repeats. It is NaN where a class that it needs is absent."""
-    return estimates(_resampled(predictions, target, level, resamples))
+    """Every metric, over all repeats. It is NaN where a class that it needs is absent."""
+    return scored(predictions, target, level).metrics(target.positive_number)
 
 
-def score_by_class(predictions: pd.DataFrame, target: Target, level: Level = "patient") -> dict[str, dict[str, float]]:
-    found = [
-        by_class(one.labels, one.predicted, one.probabilities, np.ones((1, len(one.labels))))
-        for one in repeats(predictions, target, level)
-    ]
-    return {
-        name: {metric: float(np.mean([one[metric][0, number] for one in found])) for metric in found[0]}
-        for number, name in enumerate(target.classes)
-    }
-
-
-def majority_baseline(predictions: pd.DataFrame, target: Target, level: Level = "patient") -> dict[str, float]:
+def majority_baseline(rows: Scored, target: Target) -> dict[str, float]:
     """The metrics of always answering with the commonest class."""
-    labels = repeats(predictions, target, level)[0].labels
-    always = np.full_like(labels, np.bincount(labels).argmax())
-    certain = np.eye(len(target.classes))[always]
-    found = overall(labels, always, certain, np.ones((1, len(labels))), target.positive_number)
-    return {name: float(value[0]) for name, value in found.items()}
+    always = np.full_like(rows.labels, np.bincount(rows.labels, minlength=1).argmax())
+    certain = replace(rows, predicted=always, probabilities=np.eye(len(target.classes))[always])
+    return {name: found.value for name, found in certain.metrics(target.positive_number).items()}
+
+
+def in_common(first: Scored, second: Scored) -> tuple[Scored, Scored]:
+    """The cases that both answered: repeat by repeat, if both have the same repeats."""
+    repeated = np.array_equal(np.unique(first.repeat), np.unique(second.repeat))
+    step = int(first.repeat.max(initial=0)) + 1
+    own, other = (one.cases * step + one.repeat * repeated for one in (first, second))
+    return first[np.isin(own, other)], second[np.isin(other, own)]
 
 
 def paired_difference(predictions: pd.DataFrame, reference: pd.DataFrame, target: Target) -> dict[str, Estimate]:
-    """Patient-level metrics less those of `reference`, on the patients that both answered, resampled together."""
-    both = [answered(frame) for frame in (predictions, reference)]
-    keys = [pd.MultiIndex.from_frame(frame[["repeat", "case_id"]]) for frame in both]
-    first, second = (
-        _resampled(frame[own.isin(other)], target, "patient", RESAMPLES)
-        for frame, own, other in zip(both, keys, keys[::-1], strict=True)
-    )
-    return estimates({name: first[name] - second[name] for name in METRICS})
-
-
-def _resampled(predictions: pd.DataFrame, target: Target, level: Level, resamples: int) -> dict[str, np.ndarray]:
-    """Each metric on the patients as they are, followed by its value on each resample."""
-    scored = repeats(predictions, target, level)
-    if not scored:
-        return {name: np.full(1, np.nan) for name in METRICS}
-    groups = np.unique(np.concatenate([one.groups for one in scored]))
-    chunks = []
-    for counts in draws(len(groups), resamples, max(len(one.labels) for one in scored)):
-        found = [
-            overall(
-                one.labels,
-                one.predicted,
-                one.probabilities,
-                counts[:, groups.searchsorted(one.groups)],
-                target.positive_number,
-            )
-            for one in scored
-        ]
-        chunks.append({name: np.mean([one[name] for one in found], axis=0) for name in METRICS})
-    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in METRICS}
+    """Patient-level metrics less those of `reference`, on the patients that both answered."""
+    first, second = in_common(scored(predictions, target), scored(reference, target))
+    return first.less(second, target.positive_number)
 
 
 def draws(groups: int, resamples: int, rows: int) -> Iterator[np.ndarray]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from colpo_core.evaluation.intervals import share
+
 BASELINES = ("random", "centre")
-_RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class MethodScores:
     method: str
     images: int
     peak_inside: float
-    peak_low: float  # a 95% interval, from resampling patients
+    peak_low: float  # an exact 95% interval, with patients as the unit
     peak_high: float
     overlap: float
     pixel_auroc: float
@@ -72,10 +73,7 @@ def table_8(rows: pd.DataFrame) -> list[Verdicts]:
 
 def _means(method: str, rows: pd.DataFrame) -> MethodScores:
     numbers = rows[["peak_inside", "overlap", "pixel_auroc", "deletion", "randomised"]].astype(float)
-    patients = numbers.peak_inside.groupby(rows.fold_group).agg(["sum", "size"]).to_numpy()
-    rng = np.random.default_rng(0)
-    totals = np.array([rng.choice(patients, len(patients)).sum(axis=0) for _ in range(_RESAMPLES)])
-    low, high = np.percentile(totals[:, 0] / totals[:, 1], [2.5, 97.5]).tolist()
+    inside = share(numbers.peak_inside.to_numpy(), pd.factorize(rows.fold_group)[0]).estimate
     peak, overlap, auroc, deletion, randomised = numbers.assign(randomised=numbers.randomised.abs()).mean().tolist()
     curve = np.mean(rows.deletion_curve.tolist(), axis=0).tolist()
-    return MethodScores(method, len(rows), peak, low, high, overlap, auroc, deletion, randomised, curve)
+    return MethodScores(method, len(rows), peak, inside.low, inside.high, overlap, auroc, deletion, randomised, curve)

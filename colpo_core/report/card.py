@@ -3,11 +3,12 @@
 import re
 
 from colpo_core.report import tables
+from colpo_core.report.cautions import cautions
 from colpo_core.report.findings import Findings
 from colpo_core.report.methods import describe_validation
 from colpo_core.report.model_description import describe_model
 from colpo_core.report.rendering import templates
-from colpo_core.report.wording import cautions, headline
+from colpo_core.report.wording import headline
 
 CARD_FILE = "MODEL_CARD.md"
 LONGEST_DESCRIPTION = 5000  # the column of MLflow's registry

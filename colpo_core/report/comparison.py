@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from colpo_core.evaluation.scoring import Estimate
+from colpo_core.report.cautions import cautions
 from colpo_core.report.drawing import GREY, INK, colours, drawn, legend, short, styled
 from colpo_core.report.findings import Findings
-from colpo_core.report.methods import describe_validation
+from colpo_core.report.methods import describe_threshold, describe_validation
 from colpo_core.report.model_description import describe_model
 from colpo_core.report.rendering import write_csv, write_page
 from colpo_core.report.tables import Table
-from colpo_core.report.wording import cautions, interval, listed, metric_name, number
+from colpo_core.report.wording import interval, listed, metric_name, number
 
 COMPARED = ("precision", "f1", "specificity", "sensitivity", "accuracy", "auroc")  # the first paper's order
 Scores = Mapping[str, Estimate]
@@ -60,12 +61,12 @@ def write_comparison(runs: Sequence[Findings], differences: Mapping[str, Scores]
         scored=Table(
             ["Recipe", f"Scored {first.unit}s", "Scored images", "Declined images"],
             [
-                [name, len(run.scored[0].labels), len(run.scored_images[0].labels), sum(run.declined.values())]
+                [name, len(run.first_cases), int((run.photos.repeat == 0).sum()), sum(run.declined.values())]
                 for name, run in zip(names, runs, strict=True)
             ],
         ),
-        validation=describe_validation(first),
-        models=[describe_model(run.recipe, run.target) for run in runs],
+        validation=describe_validation(first, threshold=False),
+        models=[f"{describe_model(run.recipe, run.target)} {describe_threshold(run)}" for run in runs],
     )
 
 

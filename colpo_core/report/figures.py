@@ -9,11 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import binomtest
 from sklearn.decomposition import PCA
-from sklearn.metrics import roc_curve
 from sklearn.preprocessing import StandardScaler
 
 from colpo_core.evaluation.reliability import reliability_bins
-from colpo_core.evaluation.scoring import Scored
+from colpo_core.evaluation.scored import Scored
 from colpo_core.evaluation.target import Target
 from colpo_core.report.drawing import GREY, INK, MOST_NAMED, OKABE_ITO, Drawn, colours, drawn, legend, short, styled
 from colpo_core.report.findings import Embeddings, Findings, FoldSummary
@@ -27,29 +26,28 @@ MOST_CURVES = 10
 
 def draw_figures(findings: Findings) -> dict[str, Drawn]:
     """Every figure that the findings allow, by its file's name."""
-    scored, target = findings.scored, findings.target
+    scored, target = findings.first_cases, findings.target
     with styled():
         figures = {
-            "roc": roc(scored, target),
-            "confusion": confusion(scored[0], target),
-            "reliability": reliability(scored[0], target),
+            "roc": roc(findings.cases, target),
+            "confusion": confusion(scored, target),
+            "reliability": reliability(scored, target),
             "pca": pca(findings.embeddings, target) if findings.embeddings else None,
             "training": training_curves(findings.folds),
         }
         return {name: drawn(figure) for name, figure in figures.items() if figure}
 
 
-def roc(scored: Sequence[Scored], target: Target) -> Figure | None:
-    """Each class against the rest, averaged over repeats. Of two classes, one's curve mirrors the other's."""
+def roc(scored: Scored, target: Target) -> Figure | None:
+    """Each class against the rest, averaged over folds. Of two classes, one's curve mirrors the other's."""
     shown = range(len(target.classes)) if target.positive_number is None else [target.positive_number]
-    shown = [n for n in shown if all(0 < (one.labels == n).mean() < 1 for one in scored)]
+    shown = [n for n in shown if scored.ranking(n)]
     if not shown:
         return None
     figure, axes = _unit_square("1 - specificity", "Sensitivity")
     grid, palette, lines = np.linspace(0, 1, 501), colours(len(target.classes)), []
     for order, number in enumerate(shown):
-        curves = [roc_curve(one.labels == number, one.probabilities[:, number])[:2] for one in scored]
-        mean = np.mean([np.interp(grid, *curve) for curve in curves], axis=0)
+        mean = list(map(scored.ranking(number).sensitivity, grid))
         lines += axes.plot(np.r_[0, grid], np.r_[0, mean], color=palette[number], ls=DASHES[order % 4], lw=1.6)
     legend(axes, lines, [short(target.classes[n]) for n in shown], loc="lower right", fontsize=8)
     return figure

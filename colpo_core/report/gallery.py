@@ -16,6 +16,7 @@ class GalleryEntry:
     probability: float  # of the predicted class
     kind: Literal["example", "error"]
     pictures: Mapping[str, bytes]  # JPEG without metadata, by caption
+    on_cervix: float | None = None  # the share of the map that lies on the cervix
 
     @property
     def uris(self) -> dict[str, str]:

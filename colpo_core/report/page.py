@@ -6,13 +6,14 @@ from pathlib import Path
 import yaml
 
 from colpo_core.report import tables
+from colpo_core.report.cautions import cautions
 from colpo_core.report.figures import draw_figures
 from colpo_core.report.findings import Findings
 from colpo_core.report.gallery import GalleryEntry
 from colpo_core.report.methods import methods
 from colpo_core.report.redact import model_without_path, without_paths
 from colpo_core.report.rendering import write_csv, write_page
-from colpo_core.report.wording import cautions, headline
+from colpo_core.report.wording import headline
 
 
 def write_report(findings: Findings, folder: Path, gallery: Sequence[GalleryEntry] = ()) -> None:

@@ -8,24 +8,16 @@ import pandas as pd
 
 from colpo_core.datasets.words import counted
 from colpo_core.evaluation.agreement import agreement
-from colpo_core.evaluation.reliability import brier_score, expected_calibration_error
-from colpo_core.evaluation.scoring import (
-    RESAMPLES,
-    Estimate,
-    Scored,
-    answered,
-    paired_difference,
-    score,
-    score_by_class,
-)
+from colpo_core.evaluation.intervals import Estimate
+from colpo_core.evaluation.reliability import brier_score, brier_score_of_shares, expected_calibration_error
+from colpo_core.evaluation.scored import Scored
+from colpo_core.evaluation.scoring import answered, score, with_mean_of_case
 from colpo_core.evaluation.target import Target
 from colpo_core.report.findings import Findings
 from colpo_core.report.wording import metric_name
 
 MOST_SUBSETS = 30
 SUBSET_METRICS = ("auroc", "balanced_accuracy", "accuracy", "sensitivity", "specificity")
-_RESAMPLED_ROWS = 5_000_000  # beyond this, intervals are narrow and fewer resamples find them
-_LEAST_RESAMPLES = 100
 Cell = str | int | float | Estimate
 
 
@@ -88,12 +80,13 @@ def overall(findings: Findings) -> Table:
 def by_class(findings: Findings) -> dict[str, Table]:
     """Each class against the rest, per patient and per image."""
     target, tables = findings.target, {}
-    for level, scored in (("patient", findings.scored), ("image", findings.scored_images)):
-        metrics = score_by_class(findings.predictions, target, "patient" if level == "patient" else "image")
+    for level, scored in (("patient", findings.cases), ("image", findings.photos)):
         rows: list[list[Cell]] = []
-        for n, (name, found) in enumerate(metrics.items()):
-            rates = [found[metric] for metric in ("auroc", "sensitivity", "specificity", "precision")]
-            rows.append([name, int((scored[0].labels == n).sum()), *rates, _npv(scored, n), found["f1"]])
+        for n, name in enumerate(target.classes):
+            rates = [
+                scored.of_class(m, n).value for m in ("auroc", "sensitivity", "specificity", "precision", "npv", "f1")
+            ]
+            rows.append([name, int((scored.labels[scored.repeat == 0] == n).sum()), *rates])
         count = f"{findings.unit.capitalize()}s" if level == "patient" else "Images"
         tables[level] = Table(["Class", count, "AUROC", "Sensitivity", "Specificity", "PPV", "NPV", "F1"], rows)
     return tables
@@ -103,14 +96,14 @@ def by_fold(findings: Findings) -> Table:
     """The folds of the first repeat, with what was chosen inside each."""
     choices = {one.fold: one.choices for one in findings.folds if one.repeat == 0}
     rows = [
-        [str(fold), *_scores(part, findings.target, 0), _settings(choices.get(fold, {}))]
+        [str(fold), *_scores(part, findings.target), _settings(choices.get(fold, {}))]
         for fold, part in findings.first_repeat.groupby("fold")
     ]
     return Table([*_header("Fold", findings), "Chosen in training"], rows) if len(rows) > 1 else EMPTY
 
 
 def by_repeat(findings: Findings) -> Table:
-    rows = [[str(n), *_scores(part, findings.target, 0)] for n, part in findings.predictions.groupby("repeat")]
+    rows = [[str(n), *_scores(part, findings.target)] for n, part in findings.predictions.groupby("repeat")]
     return Table(_header("Repeat", findings), rows) if len(rows) > 1 else EMPTY
 
 
@@ -120,9 +113,8 @@ def by_column(findings: Findings, column: str) -> Table:
     names = values.value_counts().index
     if len(names) < 2:
         return EMPTY
-    resamples = _resamples(findings.predictions)
     rows = [
-        [name, *_scores(findings.predictions[values == name], findings.target, resamples)]
+        [name, *_scores(with_mean_of_case(findings.predictions[values == name]), findings.target)]
         for name in names[:MOST_SUBSETS]
     ]
     note = f"These are the largest {len(rows)} of {counted(len(names), column)}." if len(names) > len(rows) else ""
@@ -132,14 +124,13 @@ def by_column(findings: Findings, column: str) -> Table:
 def trust(findings: Findings) -> Table:
     positive = findings.target.positive_number
 
-    def column(scored: list[Scored]) -> list[float]:
-        asked = range(len(findings.target.classes)) if positive is None else [positive]
+    def column(one: Scored) -> list[float]:
         return [
-            _mean([_share(one.labels == n, one.predicted == n) for one in scored for n in asked]),
-            _mean([_npv(scored, n) for n in asked]),
-            _mean([brier_score(one.labels, one.probabilities) for one in scored]),
-            _mean([brier_score(one.labels, _class_shares(one)) for one in scored]),
-            _mean([expected_calibration_error(one.labels, one.probabilities, positive) for one in scored]),
+            one.statistic("precision", positive).value,
+            one.statistic("npv", positive).value,
+            brier_score(one.labels, one.probabilities),
+            brier_score_of_shares(one.labels, len(findings.target.classes)),
+            expected_calibration_error(one.labels, one.probabilities, positive),
         ]
 
     names = [
@@ -149,7 +140,7 @@ def trust(findings: Findings) -> Table:
         "Brier score of the class shares",
         "Expected calibration error",
     ]
-    rows = list(zip(names, column(findings.scored), column(findings.scored_images), strict=True))
+    rows = list(zip(names, column(findings.cases), column(findings.photos), strict=True))
     return Table(["Measure", f"Per {findings.unit}", "Per image"], rows)
 
 
@@ -173,12 +164,9 @@ def consistency(findings: Findings) -> Table:
 
 def clinical(findings: Findings) -> Table:
     """What the images add to the clinical columns."""
-    if findings.clinical_only is None:
+    if not (findings.clinical_cases and (alone := findings.clinical_metrics)):
         return EMPTY
-    alone = score(findings.clinical_only, findings.target)
-    gain = paired_difference(findings.predictions, findings.clinical_only, findings.target)
-    # The columns alone have no threshold set for a sensitivity, so only the ranking compares.
-    names = ["auroc"] if findings.recipe.sensitivity else list(findings.metrics)
+    gain, names = findings.cases.less(findings.clinical_cases, findings.target.positive_number), list(alone)
     return Table(
         ["Metric", "Clinical columns alone", "With the images", "What the images add"],
         [[metric_name(name), alone[name], findings.metrics[name], gain[name]] for name in names],
@@ -189,13 +177,9 @@ def _header(kind: str, findings: Findings) -> list[str]:
     return [kind, f"{findings.unit.capitalize()}s", *map(metric_name, SUBSET_METRICS)]
 
 
-def _scores(predictions: pd.DataFrame, target: Target, resamples: int) -> list[Cell]:
-    found = score(predictions, target, resamples=resamples)
+def _scores(predictions: pd.DataFrame, target: Target) -> list[Cell]:
+    found = score(predictions, target)
     return [answered(predictions).case_id.nunique(), *(found[name] for name in SUBSET_METRICS)]
-
-
-def _resamples(predictions: pd.DataFrame) -> int:
-    return int(np.clip(_RESAMPLED_ROWS // len(predictions), _LEAST_RESAMPLES, RESAMPLES))
 
 
 def _settings(choices: Mapping[str, object]) -> str:
@@ -205,18 +189,5 @@ def _settings(choices: Mapping[str, object]) -> str:
     )
 
 
-def _npv(scored: Sequence[Scored], number: int) -> float:
-    return _mean([_share(one.labels != number, one.predicted != number) for one in scored])
-
-
-def _share(right: np.ndarray, among: np.ndarray) -> float:
-    return float(right[among].mean()) if among.any() else np.nan
-
-
 def _mean(values: Sequence[float]) -> float:
     return float(np.mean(values))
-
-
-def _class_shares(scored: Scored) -> np.ndarray:
-    shares = np.bincount(scored.labels, minlength=scored.probabilities.shape[1]) / len(scored.labels)
-    return np.broadcast_to(shares, scored.probabilities.shape)

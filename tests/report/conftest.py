@@ -5,12 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from colpo_core.evaluation.scoring import with_mean_of_case
 from colpo_core.evaluation.target import Target
 from colpo_core.heads.linear import softmax
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.report.findings import Embeddings, Findings, FoldSummary
 from colpo_core.report.gallery import GalleryEntry
+from colpo_core.report.options import StudyOptions
 from colpo_core.report.page import write_report
+from colpo_core.report.study import make_study
 
 
 def make_findings(
@@ -23,9 +26,15 @@ def make_findings(
     recipe="cbf-resnet50",
     settings=(),
     seed=0,
+    labels=None,
+    declared=None,
+    options=None,
     **fields,
 ):
-    """Two images for each patient. `site_bias` is the share of patients whose site follows from their class."""
+    """Two images for each patient. `site_bias` is the share of patients whose site follows from their class.
+
+    `labels` has further columns, with a value for each patient.
+    """
     random, recipe = np.random.default_rng(seed), load_recipe(recipe, settings)
     target = Target("grade", tuple(classes), classes[1] if len(classes) == 2 else None)
     case = np.arange(patients).repeat(2)
@@ -53,6 +62,7 @@ def make_findings(
     predictions = cohort.assign(
         probabilities=list(probabilities), predicted=np.array(classes, object)[probabilities.argmax(1)], reason=None
     )
+    columns = pd.DataFrame(labels or {}, range(patients)).iloc[case].reset_index(drop=True).astype("str")
     shown = slice(2000)
     vectors = random.normal(size=(len(case[shown]), 32))
     vectors[:, :4] += signal * label[shown, None] / len(classes)
@@ -64,7 +74,8 @@ def make_findings(
         "recipe": recipe,
         "cohort": cohort,
         "left_out": {},
-        "predictions": predictions,
+        "predictions": with_mean_of_case(predictions),
+        "study": make_study(images, columns, declared or {}, target, StudyOptions(**options or {})),
         "folds": [FoldSummary(0, fold, {"C": 0.1}, []) for fold in [*range(recipe.folds), None]],
         "embeddings": Embeddings(vectors, label[shown], images.site.to_numpy()[shown], case[shown]),
     }
@@ -104,7 +115,7 @@ def full(tmp_path_factory, gallery):
         left_out={"no label": 7},
         reserved=9,
         folds=[FoldSummary(0, fold, {"dropout": 0.5}, epochs) for fold in range(5)],
-        clinical_only=make_findings(**shape, signal=0.5, seed=1).predictions,
+        labels={"hpv": np.resize(["positive", "negative", "negative", None], 90)},
     )
     folder = tmp_path_factory.mktemp("report")
     write_report(findings, folder, gallery)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_score
 
-from colpo_core.evaluation.scoring import paired_difference
+from colpo_core.evaluation.scoring import paired_difference, with_mean_of_case
 from colpo_core.recipes.loading import built_in, load_recipe
 from colpo_core.recipes.schema import NetworkRecipe, PooledRecipe
 from colpo_core.report import tables
@@ -19,7 +19,7 @@ from colpo_core.report.comparison import write_comparison
 from colpo_core.report.methods import describe_model, methods
 from colpo_core.report.page import write_report
 from colpo_core.report.redact import without_images, without_paths
-from colpo_core.report.wording import cautions, headline
+from colpo_core.report.wording import headline
 
 PRIVATE = "cbf-resnet50:backbones=resnet18=/home/secret/w.safetensors"
 
@@ -29,15 +29,11 @@ def text_of(folder):
     return " ".join(unescape(page).split())
 
 
-def claims(findings):
-    return [claim for claim, _ in cautions(findings)]
-
-
 def declining(findings, which):
     rows = findings.predictions.copy()
     rows.loc[which, ["predicted", "probabilities"]] = None
     rows.loc[which, "reason"] = "too dark"
-    return replace(findings, predictions=rows)
+    return replace(findings, predictions=with_mean_of_case(rows))
 
 
 def test_the_page_starts_with_the_result_and_has_every_part(full):
@@ -85,13 +81,6 @@ def test_an_anonymous_report_holds_no_photo_path_or_identifier(made_up, gallery,
 def test_files_leave_a_recipe_and_its_name(file):
     hidden = without_paths(load_recipe(f"resnet18:network=resnet18={file}:folds=3").model_dump(mode="json"))
     assert (hidden["name"], hidden["network"]) == ("resnet18:network=resnet18=FILE:folds=3", "resnet18=FILE")
-
-
-def test_chance_and_small_classes_are_said(made_up):
-    assert claims(made_up()) == []
-    assert claims(made_up(signal=0)) == claims(made_up(signal=-2)) == ["No better than chance."]
-    assert claims(made_up(patients=8, signal=9)) == ["Few patients."]
-    assert claims(made_up(signal=9)) == ["A perfect AUROC."]
 
 
 def test_predictive_values_are_scikit_learns(made_up):
