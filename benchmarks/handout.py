@@ -71,6 +71,8 @@ def main():
     options = parser.parse_args()
     logical = {
         "RAY_ADDRESS": None,
+        "COLPO_LOGICAL_GPUS": "1",
+        "COLPO_WORKERS": "always",
         "RAY_OVERRIDE_RESOURCES": json.dumps(dict.fromkeys(("CPU", "GPU"), options.workers)),
     }
 

@@ -7,14 +7,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 from uuid import uuid4
 
 from pyarrow import fs
 
+from colpo_core import s3
 from colpo_core.errors import UserError
 
 S3 = "s3://"
@@ -59,7 +59,7 @@ class Location:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return fs.LocalFileSystem() if self.is_local else _bucket(self.path.partition("/")[0], _aws_settings())
+        return fs.LocalFileSystem() if self.is_local else s3.filesystem(self.path.partition("/")[0])
 
     @property
     def name(self) -> str:
@@ -89,13 +89,15 @@ class Location:
         return sorted(f.base_name for f in self._list(recursive=False))
 
     def read(self) -> bytes:
+        if not self.is_local:
+            return s3.read(self.path)
         with self.filesystem.open_input_file(self.path) as file:
             return file.read()
 
     def write(self, data: bytes | memoryview) -> None:
         """Replace the file whole: after a crash it is the old one or the new one."""
         if not self.is_local:
-            self._put(data)
+            s3.put(self.path, data)
             return
         with self.writing() as file:
             file.write(data)
@@ -111,13 +113,12 @@ class Location:
         with TemporaryFile() as file:
             yield file
             file.seek(0)
-            with self._on_s3() as (client, bucket, key):
-                client.upload_fileobj(file, bucket, key)
+            s3.upload(self.path, file)
 
     def create(self, data: bytes) -> bool:
         """Write the file whole unless it exists. Of several writers, exactly one gets True."""
         if not self.is_local:
-            return self._put(data, IfNoneMatch="*")
+            return s3.create(self.path, data)
         with self._staged() as file:
             file.write(data)
             return _claim(_settle(file), Path(self.path))
@@ -151,27 +152,6 @@ class Location:
                 staged.unlink()
         _sync_folder(staged.parent)
 
-    def _put(self, data: bytes | memoryview, **condition: str) -> bool:
-        # pyarrow has no conditional write, and it would finish an interrupted upload as a short file.
-        with self._on_s3() as (client, bucket, key):
-            try:
-                client.put_object(Bucket=bucket, Key=key, Body=bytes(data), **condition)
-            except client.exceptions.ClientError as error:
-                if condition and error.response["ResponseMetadata"]["HTTPStatusCode"] in (409, 412):
-                    return False
-                raise
-        return True
-
-    @contextmanager
-    def _on_s3(self) -> Iterator[tuple[Any, str, str]]:
-        from botocore.exceptions import BotoCoreError, ClientError
-
-        bucket, _, key = self.path.partition("/")
-        try:
-            yield _s3_client(_aws_settings()), bucket, key
-        except (BotoCoreError, ClientError) as error:
-            raise OSError(f"Cannot write {self}: {error}. Check the bucket's name and your AWS settings") from None
-
 
 def _settle(file: IO[bytes]) -> Path:
     file.flush()
@@ -204,25 +184,3 @@ def _claim(staged: Path, target: Path) -> bool:
                 return False
             staged.replace(target)
     return True
-
-
-def _aws_settings() -> frozenset[tuple[str, str]]:
-    """Clients are kept for as long as these stay the same."""
-    return frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
-
-
-@cache
-def _bucket(name: str, settings: frozenset[tuple[str, str]]) -> fs.FileSystem:
-    """boto3 writes and pyarrow reads, so both take the server that boto3 finds in the variables or the profile."""
-    found = _s3_client(settings).meta
-    region = dict(settings).get("AWS_REGION")
-    if not found.endpoint_url.endswith(".amazonaws.com"):
-        return fs.S3FileSystem(endpoint_override=found.endpoint_url, region=region or found.region_name)
-    return fs.S3FileSystem(region=region or fs.resolve_s3_region(name))
-
-
-@cache
-def _s3_client(settings: frozenset[tuple[str, str]]) -> Any:
-    import boto3
-
-    return boto3.Session().client("s3", region_name=dict(settings).get("AWS_REGION"))

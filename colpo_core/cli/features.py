@@ -47,8 +47,10 @@ def sql(**arguments: Any) -> list[dict[str, Any]]:
 
     The tables include images, labels, rejected, duplicates, feature_sets, features and predictions.
     """
-    with _NoPandas():
-        rows = colpo_core.sql(**arguments).to_pylist(maps_as_pydicts="lossy")
+    from colpo_core.machine import usable_memory
+
+    with _NoPandas():  # as Python objects and then as text, a result takes some thirty times its bytes
+        rows = colpo_core.sql(**arguments, most_bytes=usable_memory() / 64).to_pylist(maps_as_pydicts="lossy")
     return [{name: _number(value) for name, value in row.items()} for row in rows]
 
 

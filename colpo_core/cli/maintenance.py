@@ -78,6 +78,7 @@ def _show_repaired(result: Repaired) -> str:
         *_listed("Run `colpo ingest` again for:", result.ingest),
         *_listed("The next `colpo extract` or `colpo train` computes what is now missing from:", result.extract),
         *_listed("Runs that were hit; `colpo repeat` runs one again if its cohort is left:", result.runs),
+        *_listed("Some reviewers' verdicts are lost. Review those photos again in:", result.verdicts),
     ]
     return "\n".join(lines)
 
@@ -101,7 +102,7 @@ def _show_deleted(result: Deleted) -> str:
         f"  pictures in {counted(len(result.pictures), 'file')}",
         *[f"Photos that keep their vectors, for another dataset or patient: {result.shared:,}"] * bool(result.shared),
         *_listed("Runs with these rows:", result.runs),
-        *_listed("Models trained on them, which stay as they are:", result.models),
+        *_listed("Models trained on them or adapted from those, which stay as they are:", result.models),
         *_listed("Set MLFLOW_TRACKING_URI to the server of these runs to clean them there too:", result.unreached),
         "The source's files are not touched." if result.deleted else "Nothing was deleted. Pass --yes to go ahead.",
     ]

@@ -14,11 +14,13 @@ from colpo_core.errors import UserError
 from colpo_core.files import Location
 from colpo_core.imaging.decode import BadImage
 from colpo_core.progress import say
-from colpo_core.store.catalog import Dataset, Description, find_dataset, revise_dataset
+from colpo_core.store.catalog import Dataset, Description, dataset_ledger, revise_dataset
+from colpo_core.store.ledger import Snapshot
+from colpo_core.store.spool import scan
 from colpo_core.store.tables import FINGERPRINTS, IMAGES, LABELS, REJECTED
-from colpo_core.store.workspace import Workspace
+from colpo_core.store.workspace import MARKER, Workspace
 
-CRASHES = "it crashes the decoder"
+CRASHES = "decoding it crashes the process"
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,19 @@ class Photos:
 
     @cached_property
     def _landmarks(self) -> tuple[int | None, Location | None]:
-        """When the workspace was made, and one photo that is still there. They travel with this object."""
-        found = find_dataset(self.workspace, self.dataset, [IMAGES])
-        paths = found[IMAGES]["path"] if found else []
-        photos = (self.description.locate(paths[n].as_py()) for n in range(0, len(paths), len(paths) // 20 + 1))
-        return self._created(), next((photo for photo in photos if photo.is_file()), None)
+        """When the workspace was marked, and one photo that is still there. They travel with this object."""
+        self.workspace.create()  # first, since it marks a workspace of an older format anew
+
+        def find_photo(snapshot: Snapshot) -> Location | None:
+            files = snapshot.files(IMAGES)
+            step = sum(file.rows for file in files) // 20 + 1
+            paths = (path for rows in scan(self.workspace.root, files, ["path"]) for path in rows["path"][::step])
+            return next(filter(Location.is_file, (self.description.locate(path.as_py()) for path in paths)), None)
+
+        return self._created(), dataset_ledger(self.workspace, self.dataset).consistently(find_photo)
 
     def _created(self) -> int | None:
-        marker = self.workspace.root / "workspace.json"
+        marker = self.workspace.root / MARKER
         modified = marker.filesystem.get_file_info(marker.path).mtime_ns
         return modified and modified // 10**9  # mounts differ in how finely they tell the time
 
@@ -76,7 +83,7 @@ class Photos:
         raise BadImage(reason)
 
     def give_up(self, reasons: Mapping[str, str], images: pa.Table) -> None:
-        """Tell the user which images were unusable, by `image_id`. Those that crash are rejected for good."""
+        """Tell the user which images were unusable, by `image_id`. Those that crash are rejected."""
         unusable = images.filter(pc.is_in(images["image_id"], pa.array(list(reasons), pa.string())))
         for row in unusable.slice(0, 10).to_pylist():
             say(f"Left out {row['path']}: {reasons[row['image_id']]}.")

@@ -9,10 +9,12 @@ import numpy as np
 
 from colpo_core.explanations.maps import normalised
 from colpo_core.explanations.sampling import draw, lime_weights, shap_weights
+from colpo_core.explanations.shap_internals import solve_kernel_shap
 from colpo_core.explanations.subject import Attribution, Subject
 from colpo_core.explanations.superpixels import Superpixels
 
 LIME_SAMPLES, SHAP_SAMPLES, SHARED_SAMPLES = 1000, 500, 600
+LIME_KERNEL_WIDTH = 0.25  # lime's default for images
 
 
 def shap_map(subject: Subject) -> Attribution:
@@ -64,27 +66,15 @@ def shared_values(superpixels: Superpixels) -> dict[str, np.ndarray]:
     """Each superpixel's value by either library, from one pass of the model over the perturbed images."""
     shown = draw(superpixels.count, SHARED_SAMPLES, superpixels.subject.seed)
     scores = superpixels.scores(shown)
-    return {"shap": _solve_with_shap(shown, scores), "lime": _solve_with_lime(shown, scores)}
-
-
-def _solve_with_shap(shown: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """shap takes no samples from outside, so its explainer is put in the state that its own sampling leaves."""
-    from shap import KernelExplainer
-
-    count = shown.shape[1]
-    explainer = KernelExplainer(lambda _: scores[1:2], np.zeros((1, count)))
-    explainer.M, explainer.fx, explainer.l1_reg = count, scores[:1], False
-    explainer.maskMatrix, explainer.ey, explainer.kernelWeights = shown[2:], scores[2:, None], shap_weights(shown[2:])
-    return explainer.solve(fraction_evaluated=0, dim=0)[0]
+    return {"shap": solve_kernel_shap(shown, scores, shap_weights(shown[2:])), "lime": _solve_with_lime(shown, scores)}
 
 
 def _solve_with_lime(shown: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    from lime.lime_image import LimeImageExplainer
+    from lime.lime_base import LimeBase
 
-    base = LimeImageExplainer().base
     # Weights that sum to the usual number of samples leave its ridge penalty as strong as usual.
-    closeness, weights = base.kernel_fn, LIME_SAMPLES * lime_weights(shown)
-    base.kernel_fn = lambda distances: weights * closeness(distances)
+    weights = LIME_SAMPLES * lime_weights(shown)
+    base = LimeBase(lambda distances: weights * np.exp(-((distances / LIME_KERNEL_WIDTH) ** 2) / 2))
     cosine_distances = 1 - np.sqrt(shown.mean(axis=1))
     found = base.explain_instance_with_data(shown, scores[:, None], cosine_distances, 0, None, "none")
     return _in_order(found[1])

@@ -6,28 +6,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from colpo_core.errors import UserError
 from colpo_core.maintenance.delete_pictures import Pictures
 from colpo_core.store.catalog import dataset_ledger, descriptions, find_dataset, read_dataset
 from colpo_core.store.erasure import (
-    NONE,
     Erasure,
     Subject,
     among,
     count_rows,
     erase_forgotten,
     erase_rows,
+    has_in_cohort,
     naming_rows,
     row_ledgers,
 )
-from colpo_core.store.forgotten import EVERY_SITE, add_forgotten, patient_hash, read_forgotten
+from colpo_core.store.forgotten import EVERY_SITE, add_forgotten, in_cohort, patient_hash, read_forgotten
 from colpo_core.store.ledger import Ledger
 from colpo_core.store.rewriting import drop_images, stored_images
 from colpo_core.store.runs import records, run_ledger
 from colpo_core.store.scratch import sweep_scratch
-from colpo_core.store.tables import COHORTS, IMAGES, Table
+from colpo_core.store.tables import IMAGES, REJECTED
 from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
 
 
@@ -43,7 +42,7 @@ class Deleted:
     rows: dict[str, int]  # by table
     pictures: list[str]  # files that go, and pages that are cleaned
     runs: list[str]  # that held her rows
-    models: list[str]  # that were trained on her; they are left as they are
+    models: list[str]  # that were trained on her, or adapted from one that was; they are left as they are
     unreached: list[str]  # runs whose artifacts are on a tracking server that MLFLOW_TRACKING_URI does not name
 
 
@@ -75,9 +74,11 @@ def delete(
     runs = {ledger.value for ledger in ledgers if ledger.key == "run_id" and counts[ledger]}
     runs |= read_forgotten(opened).runs_of(hashed)
     pictures = Pictures(opened, erasure.gone | unlisted | read_forgotten(opened).images, erasure.images, runs)
+    cohorts = _cohorts_with(opened, erasure, hashed)
     if yes:
-        add_forgotten(opened, (), () if patient is None else erasure.gone, [(hashed, run) for run in runs])
-    cleaned, models = pictures.remove(really=yes), _models(opened, erasure, runs)
+        marks = [*((hashed, run) for run in runs), *((in_cohort(hashed), run) for run in cohorts)]
+        add_forgotten(opened, (), () if patient is None else erasure.gone, marks)
+    cleaned, models = pictures.remove(really=yes), _models(opened, cohorts)
     if yes:
         _erase(opened, erasure, unlisted)
     return Deleted(
@@ -157,7 +158,13 @@ def _identify(workspace: Workspace, dataset: str, patient: str | None, site: str
     hint = (
         f"Did you mean {', '.join(near)}?" if near else '`colpo sql "SELECT DISTINCT patient FROM images"` lists them.'
     )
-    raise UserError(f'The dataset {dataset} has no patient "{patient}". {hint}')
+    raise UserError(f'The dataset {dataset} has no patient "{patient}". {hint}{_if_rejected(workspace, dataset)}')
+
+
+def _if_rejected(workspace: Workspace, dataset: str) -> str:
+    found = find_dataset(workspace, dataset, [REJECTED])
+    unnamed = found and found[REJECTED]["patient"].null_count
+    return " If all her files were rejected, `colpo ingest` the dataset again to record whose they are." * bool(unnamed)
 
 
 def _former_sites(workspace: Workspace, subject: Subject, catalog: pa.Table) -> dict[str | None, set[str]]:
@@ -199,18 +206,22 @@ def _listed(workspace: Workspace) -> set[str]:
     return {image_id for rows in _patient_rows(workspace) for image_id in rows["image_id"].unique().to_pylist()}
 
 
-def _models(workspace: Workspace, erasure: Erasure, runs: set[str]) -> list[str]:
-    """Those trained on her rows, or on one of her photos under another name."""
-
-    def has_her_photo(table: Table, _: pa.Table) -> pc.Expression:
-        return among("image_id", erasure.images) if table is COHORTS else NONE
-
-    return sorted(
-        record.model
+def _cohorts_with(workspace: Workspace, erasure: Erasure, hashed: str) -> set[str]:
+    """The runs whose cohort has or had her, or one of her photos under another name. A cohort may span datasets."""
+    hers, forgotten = erasure.subject.condition | among("image_id", erasure.images), read_forgotten(workspace)
+    return forgotten.runs_of(in_cohort(hashed)) | {
+        run_id
         for run_id, record in records(workspace).items()
-        if record.trained
-        and (
-            (run_id in runs and record.dataset == erasure.subject.dataset)
-            or count_rows(run_ledger(workspace, run_id), has_her_photo)
-        )
-    )
+        if has_in_cohort(run_ledger(workspace, run_id), hers)
+        # Deletions of format 1 did not note whether she was in the cohort.
+        or (run_id in forgotten.runs_of(hashed) and record.dataset == erasure.subject.dataset)
+    }
+
+
+def _models(workspace: Workspace, run_ids: set[str]) -> list[str]:
+    """The models that these runs trained, and all that were adapted from them."""
+    trained = {run_id: record for run_id, record in records(workspace).items() if record.trained}
+    found = run_ids & trained.keys()
+    while adapted := {run_id for run_id, record in trained.items() if getattr(record, "parent", None) in found} - found:
+        found |= adapted
+    return sorted(trained[run_id].model for run_id in found)

@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING
 
 from colpo_core.files import Location
 from colpo_core.report.redact import without_images
 from colpo_core.store.workspace import ARTIFACT_FOLDERS, PICTURE_FOLDERS, Workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 Ids = frozenset[str]
 
@@ -28,8 +31,9 @@ class Pictures:
                 file, ids = folder / path, self.gone if self.runs.isdisjoint(path.split("/")) else self.all
                 if _clean(file.name, ids, really, file.read, file.write, file.delete):
                     found.append(file.uri)
-        for run_id, store in self._on_server().items():
-            found += [f"runs:/{run_id}/{path}" for path in _walk(store) if self._clean_artifact(store, path, really)]
+        for run_id, client in self._on_server().items():
+            cleaned = (path for path in _walk(client, run_id) if self._clean_artifact(client, run_id, path, really))
+            found += [f"runs:/{run_id}/{path}" for path in cleaned]
         return found
 
     def unreached(self) -> list[str]:
@@ -38,35 +42,37 @@ class Pictures:
         here = {run.name for experiment in experiments for run in _inside(experiment)}
         return sorted(self.runs.intersection((self.workspace.root / "runs").names()) - here - set(self._on_server()))
 
-    def _on_server(self) -> dict[str, Any]:
+    def _on_server(self) -> dict[str, "MlflowClient"]:
         if not (self.runs and os.environ.get("MLFLOW_TRACKING_URI")):
             return {}
         from mlflow.exceptions import MlflowException
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         from colpo_core.registry.tracking import Tracking
 
-        client, stores = Tracking(self.workspace).client, {}
+        tracking, reached = Tracking(self.workspace), {}
         for run_id in sorted(self.runs):
-            try:
-                stores[run_id] = get_artifact_repository(client.get_run(run_id).info.artifact_uri, client.tracking_uri)
+            try:  # those of a bare database are in the workspace, and have been seen to
+                if not tracking.client.get_run(run_id).info.artifact_uri.startswith(f"{tracking.artifacts}/"):
+                    reached[run_id] = tracking.client
             except MlflowException as error:
                 if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                     raise
-        return stores
+        return reached
 
-    def _clean_artifact(self, store: Any, path: str, really: bool) -> bool:
+    def _clean_artifact(self, client: "MlflowClient", run_id: str, path: str, really: bool) -> bool:
+        from colpo_core.registry.mlflow_internals import delete_artifact
+
         folder, _, name = path.rpartition("/")
         with TemporaryDirectory() as scratch:
 
             def read() -> bytes:
-                return Path(store.download_artifacts(path, scratch)).read_bytes()
+                return Path(client.download_artifacts(run_id, path, scratch)).read_bytes()
 
             def write(page: bytes) -> None:
                 Path(scratch, name).write_bytes(page)
-                store.log_artifact(str(Path(scratch, name)), folder or None)
+                client.log_artifact(run_id, str(Path(scratch, name)), folder or None)
 
-            return _clean(name, self.all, really, read, write, lambda: store.delete_artifacts(path))
+            return _clean(name, self.all, really, read, write, lambda: delete_artifact(client, run_id, path))
 
 
 def _clean(
@@ -92,6 +98,6 @@ def _inside(place: Location) -> list[Location]:
     return [place / name for name in place.names()] if place.is_folder() else []
 
 
-def _walk(store: Any, folder: str | None = None) -> Iterator[str]:
-    for found in store.list_artifacts(folder):
-        yield from _walk(store, found.path) if found.is_dir else [found.path]
+def _walk(client: "MlflowClient", run_id: str, folder: str | None = None) -> Iterator[str]:
+    for found in client.list_artifacts(run_id, folder):
+        yield from _walk(client, run_id, found.path) if found.is_dir else [found.path]

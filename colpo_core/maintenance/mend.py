@@ -28,6 +28,7 @@ class Repaired:
     ingest: list[str]  # datasets to ingest again
     extract: list[str]  # feature sets in which the next extract or train may have vectors to compute again
     runs: list[str]  # that had a damaged file
+    verdicts: list[str]  # datasets that lost some reviewers' verdicts, which nothing can compute again
 
 
 def compact(*, workspace: WorkspaceLike = None) -> list[Compacted]:
@@ -59,6 +60,7 @@ def repair(*, workspace: WorkspaceLike = None) -> Repaired:
         opened.create()
         damaged.append(marker)
 
+    opened.create()
     ledgers, hit, swept = every_ledger(opened), [], 0
     with progress(len(ledgers), "Checking", "ledger") as bar:
         for ledger in ledgers:
@@ -77,4 +79,5 @@ def repair(*, workspace: WorkspaceLike = None) -> Repaired:
         ingest=sorted(vanished + [name for name, description in known.items() if description.lost]),
         extract=[one.value for one in hit if one.key == "feature_set"],
         runs=[one.value for one in hit if one.key == "run_id"],
+        verdicts=[one.value for one in hit if one.key == "reviewed"],
     )

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from colpo_core.evaluation.scoring import Estimate
+from colpo_core.registry.liveness import end_killed_runs, heartbeat, life_tags
 from colpo_core.registry.tracking import Tracking
 
 LIBRARIES = (
@@ -58,12 +58,13 @@ class Run:
 
     @contextmanager
     def nested(self, name: str) -> Iterator["Run"]:
-        with _running(self.tracking, self.experiment, name, {MLFLOW_PARENT_RUN_ID: self.id}) as run:
+        with _running(self.tracking, self.experiment, name, {"mlflow.parentRunId": self.id}) as run:
             yield run
 
 
 @contextmanager
 def start_run(tracking: Tracking, experiment: str, name: str) -> Iterator[Run]:
+    end_killed_runs(tracking)
     with _running(tracking, tracking.experiment(experiment), name, versions()) as run:
         yield run
 
@@ -89,10 +90,12 @@ def versions() -> dict[str, str]:
 
 @contextmanager
 def _running(tracking: Tracking, experiment: str, name: str, tags: dict[str, str]) -> Iterator[Run]:
-    run = Run(tracking, experiment, tracking.client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+    created = tracking.client.create_run(experiment, tags=tags | life_tags(), run_name=name)
+    run = Run(tracking, experiment, created.info.run_id)
     status = "FAILED"
     try:
-        yield run
+        with heartbeat(tracking.client, run.id):
+            yield run
         status = "FINISHED"
     except KeyboardInterrupt:
         status = "KILLED"

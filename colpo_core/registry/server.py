@@ -16,7 +16,8 @@ from colpo_core.environment import uninterrupted
 from colpo_core.errors import UserError
 from colpo_core.files import Location
 from colpo_core.progress import say
-from colpo_core.registry.tracking import Tracking, artifact_address, sqlite_uri
+from colpo_core.registry.database import sqlite_uri
+from colpo_core.registry.tracking import Tracking, artifact_address
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
 LOOPBACK = "127.0.0.1"
@@ -26,6 +27,8 @@ _TRACKING_ONLY = {
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
     "MLFLOW_MODEL_CATALOG_URI": "",
 }
+# Naming any host replaces MLflow's own list, which has these private addresses.
+_PRIVATE = ("10.*", "192.168.*", *(f"172.{n}.*" for n in range(16, 32)), "*.svc.cluster.local", "*.svc.cluster.local:*")
 
 
 def server(
@@ -46,6 +49,8 @@ def server(
     """
     tracking = Tracking(open_workspace(workspace))
     place = Location.of(artifacts) if artifacts else tracking.workspace.root / "server-artifacts"
+    if not (artifacts and database):
+        tracking.workspace.create()
     if not place.is_local:
         place.is_folder()  # a bucket that is out of reach is better found now than after someone's training
     if database:
@@ -72,7 +77,8 @@ def serve(host: str, port: int, store: str, options: Sequence[str], variables: M
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", host, "--port", str(port), *options]
     # A password in the store's address would show in the list of processes, were it an argument.
     settings = {**os.environ, **_TRACKING_ONLY, **(variables or {}), "MLFLOW_BACKEND_STORE_URI": store}
-    settings.pop("MLFLOW_TRACKING_URI", None)
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+        settings.pop(name, None)
     say(f"MLflow is starting at {address}. Ctrl-C ends it.")
     process = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, env=settings)
     family = {process}
@@ -121,9 +127,7 @@ def _checked_postgresql(database: str) -> str:
 
 def _answering_to(names: Sequence[str], port: int) -> dict[str, str]:
     """By itself MLflow refuses requests to any host name, and from its own pages under any address but loopback."""
-    from mlflow.server.security_utils import get_default_allowed_hosts
-
-    hosts = [*get_default_allowed_hosts(), *names, *(f"{name}:*" for name in names)]
+    hosts = [*_PRIVATE, *(name + ending for name in ("localhost", LOOPBACK, *names) for ending in ("", ":*"))]
     origins = [origin for name in names for origin in (f"http://{name}:{port}", f"https://{name}")]
     settings = {"MLFLOW_SERVER_ALLOWED_HOSTS": ",".join(hosts), "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": ",".join(origins)}
     return settings if names else {}

@@ -1,44 +1,37 @@
-"""Which MLflow a workspace uses: the team's server, or SQLite of its own."""
+"""Which MLflow a workspace uses: the team's server or database, or SQLite of its own."""
 
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
 import re
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlparse
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 from platformdirs import user_data_path
 
 from colpo_core.environment import environment, in_ray_job
 from colpo_core.errors import UserError
 from colpo_core.files import Location
+from colpo_core.registry.database import create_database, private_copy, sqlite_uri
+from colpo_core.registry.mlflow_internals import follow_move
 from colpo_core.store.workspace import Workspace
-
-# MLflow stores where artifacts are as absolute addresses, in these columns.
-_ADDRESSES = {
-    "experiments": ["artifact_location"],
-    "runs": ["artifact_uri"],
-    "model_versions": ["source", "storage_location"],
-}
-logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
-
-
-def sqlite_uri(file: Path) -> str:
-    return f"sqlite:///{quote(file.as_posix(), safe='/: ')}"
 
 
 def artifact_address(folder: Location) -> str:
     return Path(folder.path).as_uri() if folder.is_local else folder.uri
+
+
+def is_databricks(uri: str | None) -> bool:
+    return (uri or "").startswith("databricks")
 
 
 @dataclass(frozen=True)
@@ -47,10 +40,14 @@ class Tracking:
 
     @property
     def server(self) -> str | None:
-        address = os.environ.get("MLFLOW_TRACKING_URI") or None
-        if address and "://" not in address and re.fullmatch(r"[\w.-]+:\d+/?", address):
-            return f"http://{address}"
-        return address
+        """What MLFLOW_TRACKING_URI names: a server, or a database without one."""
+        return _address("MLFLOW_TRACKING_URI")
+
+    @property
+    def registry(self) -> str | None:
+        """Where models are registered, if that is not where the runs are. On Databricks it is Unity Catalog."""
+        default = re.sub("^databricks(?!-)", "databricks-uc", self.uri) if is_databricks(self.server) else None
+        return _address("MLFLOW_REGISTRY_URI") or default
 
     @property
     def database(self) -> Path:
@@ -58,7 +55,7 @@ class Tracking:
         root = self.workspace.root
         if root.is_local:
             return Path(root.path) / "mlflow.db"
-        return user_data_path("colpo") / "tracking" / f"{hashlib.sha256(root.uri.encode()).hexdigest()[:16]}.db"
+        return user_data_path("colpo") / "tracking" / f"{self._digest}.db"
 
     @property
     def uri(self) -> str:
@@ -67,7 +64,13 @@ class Tracking:
     @property
     def exists(self) -> bool:
         """Whether there is anything to ask. A `client` would create it."""
-        return bool(self.server) or self.database.is_file()
+        return bool(self.server or self.registry) or self.database.is_file()
+
+    @property
+    def is_read_only(self) -> bool:
+        """SQLite writes its journal beside the database, so the folder counts too."""
+        own = not self.server and self.database.is_file()
+        return own and not all(os.access(one, os.W_OK) for one in (self.database, self.database.parent))
 
     @property
     def artifacts(self) -> str:
@@ -76,59 +79,89 @@ class Tracking:
     @cached_property
     def client(self) -> MlflowClient:
         """A client of its own: the settings of the user's `mlflow` module are left alone."""
-        if self.server:
-            with self._reaching():
-                client = MlflowClient(self.server, self.server)
+        uri = self.server or self._own_database()
+        with _reaching("MLFLOW_TRACKING_URI"):
+            client = MlflowClient(uri, self.registry or uri)
+            if self.server:
                 client.search_experiments(max_results=1)
-            return client
-        if in_ray_job() and not self.workspace.root.is_local:
-            raise UserError(
-                "With a workspace on S3, a job's runs and models would be recorded on one node, and lost with it. "
-                "Start `colpo server`, and set MLFLOW_TRACKING_URI for the job."
-            )
-        self.workspace.create()
-        self.database.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.database.with_suffix(".lock")):  # two first runs would both create the tables
-            client = MlflowClient(self.uri, self.uri)
-            self._follow_move()
+        if self.registry:
+            with _reaching("MLFLOW_REGISTRY_URI"):
+                client.search_registered_models(max_results=1)
         return client
+
+    def check_writable(self) -> None:
+        """Call before a change: `client` reads a read-only database through a copy, where the change would be lost."""
+        if self.is_read_only:
+            raise UserError(f"{self.database} is read-only for you. Ask its owner, or work on a copy of the workspace.")
 
     def experiment(self, name: str) -> str:
         """The id of the experiment with this name, made or restored if need be."""
+        self._refuse_lost_database()
+        self.workspace.create()
+        self.check_writable()
+        if is_databricks(self.server):  # there, a name is a path in somebody's folders
+            if not (name := os.environ.get("MLFLOW_EXPERIMENT_NAME", "")):
+                raise UserError("On Databricks, set MLFLOW_EXPERIMENT_NAME to a path such as /Users/YOU/colpo.")
+            return self._experiment(name, None).experiment_id
+        if self.uri.startswith("http"):
+            return self._experiment(name, None).experiment_id
+        # With a bare database, MLflow would put the artifacts into ./mlruns, wherever the user happens to be.
+        place = f"{self.artifacts}/{quote(name)}"
+        found = self._experiment(name, place)
+        if found.artifact_location != place and urlparse(found.artifact_location).scheme in ("", "file"):
+            found = self._experiment(f"{name} ({self._digest[:6]})", place)  # the name's folder is not this workspace's
+        return found.experiment_id
+
+    @property
+    def _digest(self) -> str:
+        return hashlib.sha256(self.workspace.root.uri.encode()).hexdigest()[:16]
+
+    def _experiment(self, name: str, artifacts: str | None) -> Experiment:
         try:
-            return self.client.create_experiment(name, None if self.server else f"{self.artifacts}/{quote(name)}")
+            return self.client.get_experiment(self.client.create_experiment(name, artifacts))
         except MlflowException:
             if not (found := self.client.get_experiment_by_name(name)):
                 raise
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
-        return found.experiment_id
+        return found
 
-    def _follow_move(self) -> None:
-        with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS colpo_artifacts (address TEXT)")
-            old, new = database.execute("SELECT max(address) FROM colpo_artifacts").fetchone()[0], self.artifacts
-            if old == new:
-                return
-            for table, columns in _ADDRESSES.items() if old else ():
-                for column in columns:
-                    database.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE substr({column}, 1, length(:old)) = :old",
-                        {"old": old, "new": new},
-                    )
-            database.execute("DELETE FROM colpo_artifacts")
-            database.execute("INSERT INTO colpo_artifacts VALUES (?)", [new])
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        """MLflow would retry for minutes before it says that nobody answers."""
-        retries = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
-        try:
-            with environment({retries: os.environ.get(retries, "1")}):
-                yield
-        except MlflowException as error:
+    def _refuse_lost_database(self) -> None:
+        if in_ray_job() and not self.server and not self.workspace.root.is_local:
             raise UserError(
-                f"The MLflow server of MLFLOW_TRACKING_URI does not answer: {str(error)[:300]}\n"
-                "Start it, or unset MLFLOW_TRACKING_URI to keep runs in the workspace."
-            ) from None
+                "With a workspace on S3, a job's runs and models would be recorded on one node, and lost with it. "
+                "Start `colpo server`, and set MLFLOW_TRACKING_URI for the job."
+            )
+
+    def _own_database(self) -> str:
+        self._refuse_lost_database()
+        if not self.database.is_file():
+            self.workspace.create()
+            create_database(self.database)
+        file = private_copy(self.database) if self.is_read_only else self.database
+        with FileLock(file.with_suffix(".lock")):  # or two jobs would both rewrite a moved workspace's addresses
+            follow_move(file, self.artifacts)
+        return sqlite_uri(file)
+
+
+def _address(variable: str) -> str | None:
+    address = os.environ.get(variable) or None
+    if address and re.fullmatch(r"[\w.-]+:\d+/?", address):
+        return f"http://{address}"
+    return address
+
+
+@contextmanager
+def _reaching(variable: str) -> Iterator[None]:
+    """MLflow would retry for minutes before it says that nobody answers."""
+    retries = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
+    try:
+        with environment({retries: os.environ.get(retries, "1")}):
+            yield
+    except MlflowException as error:
+        if not _address(variable):
+            raise UserError(f"MLflow cannot be opened: {error.message}") from None
+        raise UserError(
+            f"The MLflow server of {variable} does not answer: {str(error)[:300]}\n"
+            f"Start it, or unset {variable} to do without it."
+        ) from None

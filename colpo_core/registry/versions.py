@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -16,7 +17,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from colpo_core.errors import UserError
-from colpo_core.registry.tracking import Tracking
+from colpo_core.registry.tracking import Tracking, is_databricks
 
 CHAMPION = "champion"
 
@@ -43,7 +44,7 @@ def register(tracking: Tracking, name: str, run_id: str, tags: Mapping[str, str]
     try:
         client.create_registered_model(name)
     except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+        if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
             raise
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
     return uri_of(client.create_model_version(name, source, run_id, dict(tags), description=description))
@@ -53,9 +54,25 @@ def uri_of(version: ModelVersion) -> str:
     return f"models:/{version.name}/{version.version}"
 
 
+def versions_of(tracking: Tracking, name: str) -> list[ModelVersion]:
+    """Searched for by name, which is the one way that every kind of registry offers."""
+    quoted = f'"{name}"' if "'" in name else f"'{name}'"
+    return list(pages(tracking.client.search_model_versions, f"name = {quoted}"))
+
+
+def pages(search: Callable[..., Any], *arguments: str) -> Iterator[Any]:
+    page = search(*arguments, max_results=1000)
+    yield from page
+    while page.token:
+        page = search(*arguments, max_results=1000, page_token=page.token)
+        yield from page
+
+
 def find_version(tracking: Tracking, model: str) -> ModelVersion:
     """NAME, NAME/VERSION or NAME@ALIAS, with or without `models:/`. A name means its champion, else its latest."""
     name, separator, which = (*re.split(r"([/@])", model.removeprefix("models:/"), maxsplit=1), "", "")[:3]
+    if not tracking.exists:
+        raise _no_model(model, "", "")
     client = tracking.client
     try:
         if separator == "@":
@@ -64,14 +81,18 @@ def find_version(tracking: Tracking, model: str) -> ModelVersion:
             return client.get_model_version(name, which)
         registered = client.get_registered_model(name)
         champion = None if separator else registered.aliases.get(CHAMPION)
-        latest = max((int(version.version) for version in registered.latest_versions), default=1)
+        latest = max((int(version.version) for version in versions_of(tracking, name)), default=1)
         return client.get_model_version(name, str(champion or latest))
     except MlflowException as error:
-        known = ", ".join(one.name for one in client.search_registered_models()) or "none"
-        raise UserError(
-            f'There is no model "{model}": {error.message.rstrip(".")}. Registered here: {known}. '
-            "`colpo models` lists their versions; check --workspace and MLFLOW_TRACKING_URI."
-        ) from None
+        known = ", ".join(one.name for one in client.search_registered_models())
+        raise _no_model(model, f": {error.message.rstrip('.')}", known) from None
+
+
+def _no_model(model: str, cause: str, known: str) -> UserError:
+    return UserError(
+        f'There is no model "{model}"{cause}. Registered here: {known or "none"}. '
+        "`colpo models` lists their versions; check --workspace and MLFLOW_TRACKING_URI."
+    )
 
 
 @contextmanager
@@ -79,7 +100,8 @@ def locate(tracking: Tracking, model: str) -> Iterator[Found]:
     """A registered model, any other MLflow URI, or a model's folder."""
     if model.startswith("models:/") or not (":/" in model or Path(model, "MLmodel").is_file()):
         version = find_version(tracking, model)
-        model, source = uri_of(version), str(version.source)
+        model = uri_of(version)
+        source = model if is_databricks(tracking.registry) else str(version.source)  # it keeps a copy of its own
     else:
         source = model
     if ":/" not in source or source.startswith("file:"):
@@ -87,7 +109,8 @@ def locate(tracking: Tracking, model: str) -> Iterator[Found]:
         return
     with TemporaryDirectory() as folder:
         try:
-            local = download_artifacts(source, dst_path=folder, tracking_uri=tracking.client.tracking_uri)
+            uri = tracking.client.tracking_uri
+            local = download_artifacts(source, dst_path=folder, tracking_uri=uri, registry_uri=tracking.registry or uri)
         except (MlflowException, OSError) as error:
             raise UserError(f"The model {model} cannot be fetched: {error}") from None
         yield Found(model, Path(local))

@@ -64,7 +64,16 @@ def find_dataset(workspace: Workspace, name: str, tables: Sequence[Table] = DATA
 
 
 def read_dataset(workspace: Workspace, name: str, tables: Sequence[Table] = DATASET_TABLES) -> Dataset:
-    if dataset := find_dataset(workspace, name, tables):
+    return _whole(workspace, name, find_dataset(workspace, name, tables), tables)
+
+
+def read_description(workspace: Workspace, name: str, needing: Sequence[Table]) -> Description:
+    """With the checks of `read_dataset`, but without reading any rows."""
+    return _whole(workspace, name, find_dataset(workspace, name, ()), needing).description
+
+
+def _whole(workspace: Workspace, name: str, dataset: Dataset | None, tables: Sequence[Table]) -> Dataset:
+    if dataset:
         if lost := [table.name for table in tables if table.name in dataset.description.lost]:
             raise UserError(
                 f'The dataset "{name}" lost its {" and ".join(lost)} to a damaged file. Run the `colpo ingest` of '

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from colpo_core.store.forgotten import add_forgotten, read_forgotten
+from colpo_core.store.forgotten import add_forgotten, in_cohort, read_forgotten
 from colpo_core.store.ledger import Ledger, Part, Snapshot
 from colpo_core.store.shards import Shard
-from colpo_core.store.tables import IMAGES, REJECTED, TABLES, Table
+from colpo_core.store.tables import COHORTS, IMAGES, REJECTED, TABLES, Table
 from colpo_core.store.workspace import Workspace
 
 NAMING = ("dataset", "site", "patient", "path", "image_id", "other_image_id")
@@ -54,18 +54,21 @@ class Erasure:
             return here if "path" in names and "dataset" in names else here | picked
         hers, others = self.catalog.filter(subject.condition), self.catalog.filter(~subject.condition)
         her_photo = here & among("image_id", self.images.difference(others["image_id"].to_pylist()))
+        if table is REJECTED:
+            unnamed = rows.filter(pc.field("patient").is_null())["path"].drop_null().to_pylist()
+            paths = hers["path"].to_pylist() + self._likely_hers(unnamed, hers, others)
+            return picked | subject.condition | (here & among("path", paths))
         if {"dataset", "patient", "site"} <= names:  # an old run may know her by another identifier or site
             her_file = here & among("path", hers["path"].to_pylist()) & among("image_id", self.images)
             return picked | subject.condition | her_photo | (her_file if "path" in names else NONE)
         if "path" in names:
-            likely = self._likely_hers(rows["path"].to_pylist(), hers, others) if table is REJECTED else []
-            return picked | (here & among("path", hers["path"].to_pylist() + likely))
+            return picked | (here & among("path", hers["path"].to_pylist()))
         if "image_id" in names and "other_image_id" not in names:
             return picked | her_photo
         return picked
 
     def _likely_hers(self, paths: list[str], hers: pa.Table, others: pa.Table) -> list[str]:
-        """A rejection names no patient, but its path may. The next ingest lists another patient's again."""
+        """Of rejections that name no patient, those whose path does. The next ingest lists another patient's again."""
         her_folders, their_folders = (set(map(dirname, rows["path"].to_pylist())) for rows in (hers, others))
         alone, theirs_alone = her_folders - their_folders, their_folders - her_folders
         named = re.compile(rf"(?<![^\W_]){re.escape(self.subject.patient or '')}(?![^\W_])")
@@ -78,8 +81,8 @@ def among(column: str, values: Any) -> pc.Expression:
 
 
 def row_ledgers(workspace: Workspace) -> list[Ledger]:
-    """Runs come first: the catalog says who is who, and must outlast a crash."""
-    return Ledger.all(workspace, "run_id") + Ledger.all(workspace, "dataset")
+    """The catalog comes last: it says who is who, and must outlast a crash."""
+    return [ledger for key in ("run_id", "reviewed", "dataset") for ledger in Ledger.all(workspace, key)]
 
 
 def naming_rows(ledger: Ledger) -> list[tuple[Table, pa.Table]]:
@@ -96,6 +99,10 @@ def naming_rows(ledger: Ledger) -> list[tuple[Table, pa.Table]]:
 def count_rows(ledger: Ledger, pick: Picker) -> dict[str, int]:
     counts = {table.name: len(rows.filter(pick(table, rows))) for table, rows in naming_rows(ledger)}
     return {name: count for name, count in counts.items() if count}
+
+
+def has_in_cohort(run: Ledger, condition: pc.Expression) -> bool:
+    return bool(count_rows(run, lambda table, _: condition if table is COHORTS else NONE))
 
 
 def erase_rows(ledger: Ledger, pick: Picker) -> None:
@@ -120,8 +127,9 @@ def erase_forgotten(run: Ledger) -> None:
     }
     for dataset, site, patient in patients:
         if found := forgotten.subject(dataset, site, patient):
-            add_forgotten(run.workspace, (), (), [(found, run.value)])
             subject, catalog = Subject(dataset, patient, (site,)), IMAGES.schema.empty_table()
+            marks = [found, in_cohort(found)] if has_in_cohort(run, subject.condition) else [found]
+            add_forgotten(run.workspace, (), (), [(mark, run.value) for mark in marks])
             erase_rows(run, Erasure(subject, catalog, forgotten.images, forgotten.images).pick)
 
 

@@ -35,6 +35,11 @@ def patient_hash(dataset: str, site: str | None, patient: str | None) -> str:
     return hashlib.sha256(json.dumps([dataset, site, patient]).encode()).hexdigest()
 
 
+def in_cohort(subject: str) -> str:
+    """Stands for the subject in `Forgotten.runs`, for a run that had her in its cohort."""
+    return f"{subject}+cohort"
+
+
 def read_forgotten(workspace: Workspace) -> Forgotten:
     return _of(_ledger(workspace).snapshot())
 

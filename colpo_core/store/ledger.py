@@ -108,6 +108,7 @@ class Ledger:
 
     def write(self, parts: Iterable[Part], writer: str = "") -> Shard:
         """Store files that nobody sees until a manifest names them."""
+        self.workspace.create()
         shard = uuid4().hex
         files: list[File] = []
         try:
@@ -158,6 +159,8 @@ class Ledger:
 
     def sweep(self) -> int:
         """Delete what killed jobs left behind, so that plain Parquet readers see no row twice. Returns how many."""
+        if self.workspace.is_read_only:
+            return 0
         now = self.snapshot()
         strays = self.strays(now)
         if strays or now.version - now.fence > MOST_MANIFESTS:

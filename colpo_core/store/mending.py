@@ -28,13 +28,13 @@ def mend(ledger: Ledger) -> list[Location]:
         base = ledger.snapshot()
         bad = damaged(ledger.root, base.files())
         # A file that another job's commit has just deleted is not missing, and that commit makes this one fail.
-        salvage = _features_without if ledger.key == "feature_set" else _tables_without
+        salvage = _shards_without if ledger.key in ("feature_set", "reviewed") else _tables_without
         if not bad or ledger.restate(base, *salvage(ledger, base, bad)):
             return [*manifests, *(ledger.root / file.path for file in bad)]
 
 
-def _features_without(ledger: Ledger, base: Snapshot, bad: Sequence[File]) -> Restated:
-    """A shard's blocks come from one forward pass, so they go together."""
+def _shards_without(ledger: Ledger, base: Snapshot, bad: Sequence[File]) -> Restated:
+    """A shard's blocks come from one forward pass, so they go together. The other shards stay."""
     lost = set(bad)
     shards = [shard for shard in base.shards if lost.isdisjoint(shard.files)]
     if base.about and not lost.isdisjoint(base.files(FEATURE_SETS)):

@@ -18,6 +18,7 @@ IDLE_HOURS = 7 * 24  # after which a scratch folder without a lock, as on S3, co
 @contextmanager
 def scratch_folder(workspace: Workspace) -> Iterator[Location]:
     """A folder that every node sees, gone after the block. The system frees its lock if the job is killed."""
+    workspace.create()
     folder = workspace.root / f"scratch/{uuid4().hex}"
     try:
         with FileLock((folder / LOCK).path) if folder.is_local else nullcontext():

@@ -2,7 +2,7 @@
 
 import errno
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from colpo_core.errors import UserError
+from colpo_core.machine import usable_memory
+from colpo_core.store.bounded import WORKING_SHARE, limits, supervised, too_large
 from colpo_core.store.ledger import Ledger, Snapshot
 from colpo_core.store.shards import name_damage
 from colpo_core.store.tables import TABLES, Table
@@ -42,11 +44,25 @@ _SEALED = {
     "python_enable_replacements": False,
     "allow_persistent_secrets": False,
 }
-_NOT_ABOUT_FILES = re.compile(r"\b(Conversion|Out of Range|Permission|Out of Memory) Error")
+LEAST_ROW_BYTES = 32  # that a row counts for, so that an endless result of small rows is refused soon
+_NOT_ABOUT_FILES = re.compile(r"\b(Conversion|Out of Range|Permission) Error")
 
 
-def query(workspace: Workspace, sql: str, extra: Mapping[str, pa.Table] | None = None) -> pa.Table:
-    return stream(workspace, sql, pa.RecordBatchReader.read_all, extra)
+def query(
+    workspace: Workspace, sql: str, extra: Mapping[str, pa.Table] | None = None, most_bytes: float | None = None
+) -> pa.Table:
+    """The whole result. One that grows past `most_bytes`, by default a quarter of the memory, is refused."""
+    allowed = most_bytes or usable_memory() / 4
+
+    def collect(batches: pa.RecordBatchReader) -> pa.Table:
+        kept, size = [], 0
+        for batch in batches:
+            kept.append(batch)
+            if (size := size + max(batch.nbytes, LEAST_ROW_BYTES * len(batch))) > allowed:
+                raise too_large(allowed)
+        return pa.Table.from_batches(kept, batches.schema)
+
+    return stream(workspace, sql, collect, extra)
 
 
 def distinct_names(rows: Rows) -> Rows:
@@ -76,6 +92,8 @@ def stream(
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise UserError(f"{error}\nThe tables are: {', '.join(sorted([*TABLES, *VIEWS]))}.") from None
         except (duckdb.Error, OSError, pa.ArrowException) as error:
+            if "Out of Memory Error" in str(error):  # DuckDB's advice is to change settings, which are locked
+                raise too_large(WORKING_SHARE * usable_memory()) from None
             if any(ledger.catch_up(seen).fence != seen.fence for ledger, seen in snapshots.items()):
                 continue
             if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT):
@@ -116,7 +134,8 @@ def _execute(
 ) -> T:
     with (
         TemporaryDirectory() as spill,
-        duckdb.connect(config={**_SEALED, "temp_directory": spill}) as database,
+        duckdb.connect(config=_SEALED | limits(spill)) as database,
+        supervised(database) as call,
     ):
         for name, source in sources.items():
             database.register(name, source)
@@ -126,10 +145,15 @@ def _execute(
             "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
         )
         kinds = [statement.type for statement in database.extract_statements(sql)]
-        if len(kinds) != 1 or kinds[0] not in _READING or (result := database.sql(sql)) is None:
+        if len(kinds) != 1 or kinds[0] not in _READING or (result := call(database.sql, sql)) is None:
             raise UserError(
                 "colpo's SQL only reads. Give one SELECT; to write its result to a file, use `colpo export`."
             )
-        batches = result.to_arrow_reader(2048)
-        schema = distinct_names(pa.Table.from_batches([], batches.schema)).schema
-        return consume(pa.RecordBatchReader.from_batches(schema, map(distinct_names, batches)))
+        reader = call(result.to_arrow_reader, 2048)
+        schema = distinct_names(pa.Table.from_batches([], reader.schema)).schema
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            while (batch := call(next, reader, None)) is not None:
+                yield distinct_names(batch)
+
+        return consume(pa.RecordBatchReader.from_batches(schema, batches()))

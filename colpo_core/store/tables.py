@@ -70,6 +70,8 @@ REJECTED = _table(
     path=TEXT,
     reason=TEXT,
     image_id=TEXT,
+    patient=TEXT,
+    site=TEXT,
 )
 FINGERPRINTS = _table(
     "fingerprints",
@@ -239,6 +241,7 @@ TABLES = {
 
 # Files of format 1 lack these columns. They are read as null, so no stored file has to be rewritten.
 ADDED_COLUMNS = {
+    REJECTED.name: ("patient", "site"),
     FEATURES.name: ("wap", "colour", "box"),
     PREDICTIONS.name: ("case_probabilities",),
     ANSWERS.name: ("visit", "view", "case_label", "case_probabilities", "case_reason", "threshold"),

@@ -1,14 +1,18 @@
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 import colpo_core
+from colpo_core.store.catalog import revise_dataset
+from colpo_core.store.runs import RunRecord, write_run
+from colpo_core.store.tables import COHORTS, EXPLANATIONS, REJECTED
 from colpo_core.store.workspace import open_workspace
 from tests.store import generated
-from tests.store.generated import add_dataset, add_run, add_vectors, image_id, parts, rows_of, stored
+from tests.store.generated import add_dataset, add_run, add_vectors, filled, image_id, parts, rows_of, stored
 from tests.store.interrupting import Killed, before_step, die
 
 HERS = [image_id(2), image_id(3)]  # of P1
@@ -208,3 +212,29 @@ def test_her_pictures_go_from_a_teams_tracking_store(workspace, colpo, tmp_path,
     assert f"runs:/{run_id}/report.html" in colpo("delete", "clinic", "--patient", "P1", "--yes")["pictures"]
     team = open_workspace(tmp_path / "team")
     assert (traces(team, *HERS, "P1/"), len(traces(team, image_id(1)))) == ([], 2)
+
+
+def test_a_patient_whose_files_were_all_rejected_is_deleted(tmp_path, colpo):
+    workspace, at = filled(tmp_path), ("--workspace", tmp_path)
+    rows = [
+        {"path": "a.jpg", "patient": "X"},
+        {"path": "X/b.jpg", "patient": "Y"},
+        {"path": "X.jpg"},
+        {"path": "c.jpg"},
+    ]
+    tables = {REJECTED.name: REJECTED.of(rows)}
+    revise_dataset(workspace, "clinic", lambda found: replace(found, tables=found.tables | tables))
+    assert colpo("delete", "clinic", "--patient", "X", "--yes", *at)["rows"] == {"rejected": 2}
+    assert [row["path"] for row in colpo("sql", "FROM rejected", *at)] == ["X/b.jpg", "c.jpg"]
+
+
+def test_models_are_found_by_their_rows_whatever_their_first_dataset(tmp_path, colpo):
+    workspace = filled(tmp_path)
+    for run_id, table in (("both", COHORTS), ("explained", EXPLANATIONS)):
+        rows = rows_of([50], dataset="other") + rows_of([0], dataset="clinic")
+        record = RunRecord("other", "", {}, {}, [], {}, f"models:/{run_id}/1")
+        write_run(workspace, run_id, record, {table: table.of(rows)})
+    for _ in range(2):  # the second time, her rows are gone
+        deleted = colpo("delete", "clinic", "--patient", "P0", "--yes", "--workspace", tmp_path)
+        assert deleted["models"] == ["models:/both/1", "models:/first/1"]
+    assert len(colpo("sql", "FROM cohorts WHERE run_id = 'both'", "--workspace", tmp_path)) == 1

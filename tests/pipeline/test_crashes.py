@@ -221,7 +221,7 @@ def test_a_full_disk_loses_nothing(tmp_path, small_recipe):
 
 
 @pytest.mark.slow
-def test_an_image_that_kills_the_decoder_is_rejected_for_good(tmp_path, small_recipe, monkeypatch):
+def test_an_image_that_kills_the_decoder_is_rejected(tmp_path, small_recipe, monkeypatch):
     class Crashing(Photos):
         def read(self, row):
             if row["paths"] == ["3.png"]:

@@ -1,17 +1,21 @@
 """A workspace on a real S3-compatible server."""
 
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
+import boto3
 import numpy as np
 import pytest
 
 import colpo_core
+from colpo_core import s3
 from colpo_core.files import Location
+from colpo_core.pipeline.compute.tune_storage import tune_filesystem
 from colpo_core.store.features import feature_ledger
 from colpo_core.store.ledger import Ledger
 from colpo_core.store.workspace import open_workspace
@@ -50,7 +54,28 @@ def whole_job(sheet, recipe):
 
 def test_ingest_extract_compact_train_predict_and_delete(sheet, small_recipe):
     script = "import sys; from tests.pipeline.test_s3 import whole_job; whole_job(*sys.argv[1:])"
-    subprocess.run([sys.executable, "-c", script, sheet, small_recipe], cwd=Path(__file__).parents[2], check=True)
+    command = [sys.executable, "-c", script, sheet, small_recipe]
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | {"COLPO_WORKERS": "always"}, check=True)
+
+
+def test_a_large_file_goes_up_in_parts():
+    data, file = os.urandom(s3.MOST_AT_ONCE + 1), Location.of("s3://colpo/large")
+    file.write(data)
+    assert file.read() == data
+    assert "-" in boto3.Session().client("s3").head_object(Bucket="colpo", Key="large")["ETag"]  # it counts the parts
+
+
+def test_tunes_filesystem_works_and_pickles_no_credentials():
+    folder = Location.of("s3://colpo/tune")
+    pickled = pickle.dumps(tune_filesystem(folder))
+    assert b"testing" not in pickled
+    filesystem = pickle.loads(pickled)
+    filesystem.create_dir(folder.path)
+    with filesystem.open_output_stream(f"{folder.path}/state") as file:
+        file.write(b"1")
+    assert filesystem.open_input_stream(f"{folder.path}/state").read() == (folder / "state").read() == b"1"
+    filesystem.delete_dir_contents(folder.path, missing_dir_ok=True)
+    assert not folder.files()
 
 
 def test_two_writers_and_a_compaction():
@@ -92,8 +117,7 @@ def test_wrong_settings_get_a_message(colpo, monkeypatch):
 
 
 def test_a_server_that_ignores_conditions_is_refused(monkeypatch):
-    put = Location._put
-    monkeypatch.setattr(Location, "_put", lambda self, data, **_: put(self, data))
+    monkeypatch.setattr(s3, "create", lambda path, data: s3.put(path, data) or True)
     for _ in range(2):
         with pytest.raises(colpo_core.UserError, match="ignores conditional writes"):
             filled("s3://colpo/careless")

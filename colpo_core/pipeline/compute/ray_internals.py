@@ -1,5 +1,6 @@
-"""The two uses of Ray's private interfaces. It has no public ones for them, so pyproject.toml caps its version."""
+"""The uses of Ray's private interfaces. It has no public ones for them, so pyproject.toml caps its version."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,12 @@ def loopback_only() -> Iterator[None]:
         yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def quieten_uploads() -> None:
+    """These two loggers have a level of their own, and would report each package that a job uploads."""
+    for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+        logging.getLogger(name).setLevel(logging.WARNING)
 
 
 def skip_graceful_shutdown() -> None:

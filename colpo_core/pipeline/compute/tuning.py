@@ -14,6 +14,7 @@ from colpo_core.environment import environment
 from colpo_core.files import Location
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.compute.room import RoomCheck
+from colpo_core.pipeline.compute.tune_storage import tune_filesystem
 from colpo_core.progress import progress
 from colpo_core.store.scratch import scratch_folder
 from colpo_core.store.workspace import Workspace
@@ -51,7 +52,7 @@ def tune_trials(
                 run_config=tune.RunConfig(
                     name="tune",
                     storage_path=scratch.path,
-                    storage_filesystem=scratch.filesystem,
+                    storage_filesystem=tune_filesystem(scratch),
                     failure_config=tune.FailureConfig(fail_fast=True),
                     callbacks=[_Progress(bar, steps)],
                     verbose=0,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import logging
 import os
 import shlex
 import sys
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 DASHBOARD = "http://127.0.0.1:8265"
 # Credentials stay here: whoever may see the cluster's jobs could read them.
-FORWARDED = ("MLFLOW_TRACKING_URI",)
+FORWARDED = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_EXPERIMENT_NAME")
 
 
 @dataclass(frozen=True)
@@ -83,9 +82,10 @@ def job_client(address: str | None = None) -> JobSubmissionClient:
     from ray.exceptions import AuthenticationError
     from ray.job_submission import JobSubmissionClient
 
+    from colpo_core.pipeline.compute.ray_internals import quieten_uploads
+
     address = address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS") or DASHBOARD
-    for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
-        logging.getLogger(name).setLevel(logging.WARNING)
+    quieten_uploads()
     try:
         if "://" not in address:
             check_listening(address)

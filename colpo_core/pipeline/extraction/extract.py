@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 from uuid import uuid4
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from colpo_core.cohorts.photos import CRASHES, Photos, distinct
+from colpo_core.cohorts.photos import CRASHES, Photos
 from colpo_core.errors import UserError
 from colpo_core.networks.hardware import Precision
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.placement import Placement, Shipped
+from colpo_core.pipeline.compute.placement import MOST_THREADS, Placement, Shipped
+from colpo_core.pipeline.compute.pool import run_on_actors
+from colpo_core.pipeline.extraction.plan import Plan, plan_dataset, plan_keys
 from colpo_core.pipeline.extraction.sets import feature_sets
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.recipes.schema import PooledRecipe
-from colpo_core.store.catalog import read_dataset
-from colpo_core.store.features import KEY, FeatureSet, declare, feature_ledger, keys_of, missing
-from colpo_core.store.ledger import Snapshot
+from colpo_core.store.catalog import read_description
+from colpo_core.store.features import FeatureSet, declare, feature_ledger
 from colpo_core.store.tables import IMAGES
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
 # The fewest and the most vectors in a shard. A killed job loses one shard for each worker: seconds of work.
 CPU_SHARD, GPU_SHARD = (8, 128), (512, 4096)
+SECONDS_PER_VECTOR = 0.1  # on one core, for a network like ResNet50 at 224 pixels
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,12 @@ def extract(
     if not isinstance(chosen, PooledRecipe):
         raise UserError(f"The recipe {chosen.name} trains on pixels, so it has no features. Use `colpo train`.")
     opened = open_workspace(workspace)
-    found = read_dataset(opened, dataset, [IMAGES])
-    images, sets = found[IMAGES], feature_sets(opened, chosen)
-    originals = keys_of(images["image_id"])
-    filled = fill(Photos(opened, dataset, found.description), images, [(one, originals) for one in sets])
-    return summary(dataset, sets, images, filled)
+    photos = Photos(opened, dataset, read_description(opened, dataset, [IMAGES]))
+    sets = feature_sets(opened, chosen)
+    with ExitStack() as cleanup:
+        plan, images = plan_dataset(photos, sets, cleanup)
+        filled, skipped = _carry_out(photos, plan, sets)
+    return Extracted(dataset, [one.id for one in sets], filled.extracted, images - filled.extracted - skipped, skipped)
 
 
 def summary(dataset: str, sets: Sequence[FeatureSet], images: pa.Table, filled: Filled) -> Extracted:
@@ -79,41 +81,39 @@ def summary(dataset: str, sets: Sequence[FeatureSet], images: pa.Table, filled: 
 
 def fill(photos: Photos, images: pa.Table, wanted: Sequence[tuple[FeatureSet, pa.Table]]) -> Filled:
     """Compute the wanted keys that each feature set lacks. If it lacks none, nothing is started."""
-    plans: dict[FeatureSet, Snapshot] = {}
-    needs = []
-    for feature_set in dict.fromkeys(one for one, _ in wanted):
-        keys = pa.concat_tables(keys for one, keys in wanted if one == feature_set)
-        lacking, snapshot = missing(feature_ledger(photos.workspace, feature_set.id), keys)
-        if len(lacking):
-            lacking = lacking.group_by(KEY, use_threads=False).aggregate([])
-            needs.append(lacking.append_column("set", pa.array(np.full(len(lacking), len(plans)))))
-            plans[feature_set] = snapshot
-    filled = _compute(photos, images, plans, pa.concat_tables(needs)) if needs else Filled(0, {})
-    for feature_set, _ in wanted:
+    return _carry_out(photos, plan_keys(photos, images, wanted), [one for one, _ in wanted])[0]
+
+
+def _carry_out(photos: Photos, plan: Plan, sets: Sequence[FeatureSet]) -> tuple[Filled, int]:
+    """Also returns how many files could not be used."""
+    unusable, files = _compute(photos, plan) if plan.sets else ({}, [])
+    if unusable:
+        photos.give_up(unusable, pa.Table.from_pylist(files))
+    for feature_set in sets:
         feature_ledger(photos.workspace, feature_set.id).sweep()
-    return filled
+    return Filled(len(plan.work) - len(unusable), unusable), len(files)
 
 
-def _compute(photos: Photos, images: pa.Table, plans: Mapping[FeatureSet, Snapshot], needs: pa.Table) -> Filled:
-    from colpo_core.pipeline.compute.pool import run_on_actors
+def _compute(photos: Photos, plan: Plan) -> tuple[dict[str, str], list[dict[str, str]]]:
+    """Returns the reason for each `image_id` that could not be used, and those images' files."""
     from colpo_core.pipeline.extraction.extractor import Assignment, Extractor
 
     photos.check_visible()
-    files = distinct(images)
-    work = needs.group_by("image_id", use_threads=False).aggregate([("set", "list"), ("variant", "list")])
-    work = work.rename_columns({"set_list": "sets", "variant_list": "variants"})
-    work = work.append_column("paths", files["paths"].take(pc.index_in(work["image_id"], files["image_id"])))
+    each = plan.vectors / len(plan.work)
 
     def batch(placement: Placement) -> tuple[int, int]:
-        each = len(needs) / len(work)
         fewest, most = GPU_SHARD if placement.gpus else CPU_SHARD
-        return max(1, round(fewest / each)), max(1, round(most * placement.cpus * len(plans) / each))
+        threads = 1 if placement.gpus else min(placement.cpus, MOST_THREADS)
+        return max(1, round(fewest / each)), max(1, round(most * threads * len(plan.sets) / each))
 
-    for feature_set in plans:
+    for feature_set in plan.sets:
         declare(photos.workspace, feature_set)
-    assignments = [Assignment(one, Shipped.of(one.weights), planned) for one, planned in plans.items()]
-    unusable: dict[str, str] = {}
-    for outcome in run_on_actors(partial(Extractor, photos, assignments, uuid4().hex), work, "Extracting", batch):
-        unusable |= {outcome.rows[0]["image_id"]: CRASHES} if outcome.result is None else outcome.result
-    photos.give_up(unusable, images)
-    return Filled(len(work) - len(unusable), unusable)
+    assignments = [Assignment(one, Shipped.of(one.weights), planned) for one, planned in plan.sets.items()]
+    start = partial(Extractor, photos, assignments, uuid4().hex)
+    unusable, files = dict[str, str](), []
+    for outcome in run_on_actors(start, plan.work, "Extracting", batch, seconds_per_row=each * SECONDS_PER_VECTOR):
+        reasons = {outcome.rows[0]["image_id"]: CRASHES} if outcome.result is None else outcome.result
+        unusable |= reasons
+        failed = (row for row in outcome.rows if row["image_id"] in reasons)
+        files += [{"image_id": row["image_id"], "path": path} for row in failed for path in row["paths"]]
+    return unusable, files
