@@ -11,9 +11,11 @@ from colpo_core.errors import UserError
 from colpo_core.networks.convolutions import floating
 from colpo_core.networks.descriptors import Descriptor, Pooled, selection
 from colpo_core.networks.hardware import DTYPES, Precision
+from colpo_core.networks.memory import is_out_of_memory
 from colpo_core.networks.pooling import Map, cell_weights, weighted_mean
 from colpo_core.networks.quantised import Quantised, QuantisedResNet
 from colpo_core.networks.resnet import ResNet
+from colpo_core.networks.speedups import forbid_tf32
 from colpo_core.networks.weights import RESNETS, Weights
 
 Block = tuple[Tensor, Tensor | None]  # a map as [images, channels, height, width], and the class token
@@ -25,13 +27,14 @@ class Backbone:
     def __init__(self, weights: Weights, size: int, precision: Precision, device: str = "cpu") -> None:
         self.name, self.device, self.precision = weights.name, device, precision
         self.dtype = getattr(torch, DTYPES[precision])
+        forbid_tf32()
         self.batch = min(CPU_BATCH * torch.get_num_threads(), 32) if device == "cpu" else GPU_BATCH
         std = torch.tensor(weights.std, device=device)
         self.scale, self.shift = 1 / (255 * std), -torch.tensor(weights.mean, device=device) / std
         self.network: Callable[[Tensor], list[Any]]
         if precision == "int8":
             self.network = QuantisedResNet(weights, device)
-        elif weights.architecture in RESNETS:
+        elif weights.architecture in RESNETS and not weights.arguments:
             self.network = ResNet(weights, floating(device, self.dtype))
         else:
             from colpo_core.networks.timm_models import TimmStages
@@ -59,8 +62,8 @@ class Backbone:
             try:
                 batches.append([_pool(*block) for block in self._forward(pixels[done : done + self.batch])])
                 done += self.batch
-            except torch.OutOfMemoryError:
-                if self.batch == 1:
+            except RuntimeError as error:
+                if self.batch == 1 or not is_out_of_memory(error):
                     raise
                 self.batch //= 2
         pooled = join(batches)

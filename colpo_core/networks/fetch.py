@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,18 @@ from colpo_core.progress import say
 
 TORCHVISION = "torchvision/"
 SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
-HUB_FILE = "model.safetensors"
+HUB = "hf-hub:"
+HUB_FILES = ("model.safetensors", "pytorch_model.bin")
+# timm's modules of transformers that give their tokens as its VisionTransformer does, without being one.
+OTHER_TRANSFORMERS = ("beit", "eva", "naflexvit", "tnt", "vision_transformer_relpos")
 CHECKSUMS = "SHA256SUMS"
 
 
 def fetch_weights(backbone: str, download: bool = True) -> Weights:
-    """Weights for `NAME`, or for `NAME=FILE`. A name is timm's, or `torchvision/NAME`."""
+    """Weights for `NAME`, or for `NAME=FILE`. A name is timm's, `hf-hub:OWNER/NAME` or `torchvision/NAME`."""
     name, _, given = (part.strip() for part in backbone.partition("="))
-    card = _card(name)
-    file = Path(given).expanduser().resolve() if given else _in_folder(card["name"]) or _cached(card)
+    card = _card(name, download)
+    file = Path(given).expanduser().absolute() if given else _in_folder(card["name"]) or _cached(card)
     if file is None and not download:
         raise UserError(
             f"The weights of {name} are not on this machine. The first job downloads them; with no internet, "
@@ -34,12 +38,12 @@ def fetch_weights(backbone: str, download: bool = True) -> Weights:
         raise UserError(f"There is no weights file {file}. Check the path after {name}=.")
     sha256 = file_hash(file)
     _check_listed(file, sha256)
-    return Weights(card["name"], card["architecture"], tuple(card["mean"]), tuple(card["std"]), sha256, file)
+    return Weights.from_json(card | {"sha256": sha256, "ranges": ()}, file)
 
 
 def file_stem(name: str) -> str:
     """What a network's file is called in a weights folder."""
-    return name.replace("/", "-")
+    return name.replace("/", "-").replace(":", "-")
 
 
 def _in_folder(name: str) -> Path | None:
@@ -56,15 +60,19 @@ def _check_listed(file: Path, sha256: str) -> None:
         raise UserError(f"{file} does not match its checksum in {sums}. Copy the folder again.")
 
 
-def _card(name: str) -> dict[str, Any]:
+def _card(name: str, download: bool) -> dict[str, Any]:
     """What the library knows of a name. It is kept, since importing timm takes seconds."""
-    kept = user_cache_path("colpo") / f"timm-{version('timm')}" / f"{quote(name, safe='')[:200]}.json"
+    kept = user_cache_path("colpo") / f"cards-timm-{version('timm')}" / f"{quote(name, safe='')[:200]}.json"
     try:
         return json.loads(kept.read_text())
     except (OSError, ValueError):
-        card = _torchvision_card(name) if name.startswith(TORCHVISION) else _timm_card(name)
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    kept.write_text(json.dumps(card))
+        if name.startswith(HUB):
+            card = _hub_card(name.removeprefix(HUB), download)
+        else:
+            card = _torchvision_card(name) if name.startswith(TORCHVISION) else _timm_card(name)
+    with suppress(OSError):  # a read-only home
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(card))
     return card
 
 
@@ -85,7 +93,33 @@ def _timm_card(name: str) -> dict[str, Any]:
         "mean": config.mean,  # type: ignore[union-attr]
         "std": config.std,  # type: ignore[union-attr]
         "hub": config.hf_hub_id,  # type: ignore[union-attr]
+        "quarters": timm.models.is_model_in_modules(architecture, OTHER_TRANSFORMERS),
     }
+
+
+def _hub_card(repository: str, download: bool) -> dict[str, Any]:
+    """timm's own repositories go by their timm names, so that both spellings share their features."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if repository.startswith("timm/"):
+        return _timm_card(repository.removeprefix("timm/"))
+    try:
+        file = try_to_load_from_cache(repository, "config.json")
+        file = (
+            file if isinstance(file, str) else hf_hub_download(repository, "config.json", local_files_only=not download)
+        )
+        config = json.loads(Path(file).read_bytes())
+        card = _timm_card(config["architecture"])
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"{HUB}{repository} gave no timm config.json ({type(error).__name__}). Check the name and that it is a "
+            "timm model, and set HF_TOKEN if it is gated. With no internet, write ARCHITECTURE=FILE."
+        ) from error
+    own, arguments = config.get("pretrained_cfg", config), config.get("model_args")
+    card |= {key: own[key] for key in ("mean", "std") if key in own}
+    return card | {"name": HUB + repository, "hub": repository, "arguments": json.dumps(arguments) if arguments else ""}
 
 
 def _torchvision_card(name: str) -> dict[str, Any]:
@@ -110,8 +144,8 @@ def _cached(card: dict[str, Any]) -> Path | None:
         return file if (file := _torch_cache(card["url"])).is_file() else None
     from huggingface_hub import try_to_load_from_cache
 
-    found = card["hub"] and try_to_load_from_cache(card["hub"], HUB_FILE)
-    return Path(found) if isinstance(found, str) and found else None
+    found = (try_to_load_from_cache(card["hub"], name) for name in HUB_FILES if card["hub"])
+    return next((Path(file) for file in found if isinstance(file, str)), None)
 
 
 def _download(card: dict[str, Any]) -> Path:
@@ -119,9 +153,11 @@ def _download(card: dict[str, Any]) -> Path:
     say(f"Downloading {name} from {where}")
     try:
         if "url" not in card:
-            from huggingface_hub import hf_hub_download
+            from huggingface_hub import errors, hf_hub_download
 
-            return Path(hf_hub_download(card["hub"], HUB_FILE))
+            with suppress(errors.EntryNotFoundError):
+                return Path(hf_hub_download(card["hub"], HUB_FILES[0]))
+            return Path(hf_hub_download(card["hub"], HUB_FILES[1]))
         from torch import hub
 
         file = _torch_cache(where)

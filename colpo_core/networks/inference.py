@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from colpo_core.networks.hardware import DTYPES, Precision, best_precision
+from colpo_core.networks.memory import Images, gather, is_out_of_memory
+from colpo_core.networks.speedups import forbid_tf32
 from colpo_core.networks.trainable import Network
 
 # A CPU is fastest on a batch that fits its cache.
@@ -13,7 +14,7 @@ _BATCH_SIZES = {"cpu": 8, "cuda": 64}
 
 def infer(
     network: Network,
-    pixels: np.ndarray,
+    pixels: np.ndarray | Images,
     indices: np.ndarray | None = None,
     precision: Precision | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -26,9 +27,11 @@ def infer(
     with torch.no_grad(), autocast(device, precision):
         while len(left):
             try:
-                embedding = network.embed(network.feature_map(gather(pixels, left[:batch_size], device)))
-            except torch.OutOfMemoryError:
-                if batch_size == 1:
+                batch = left[:batch_size]
+                images = pixels[batch] if isinstance(pixels, Images) else gather(pixels, batch, device)
+                embedding = network.embed(network.feature_map(images))
+            except RuntimeError as error:
+                if batch_size == 1 or not is_out_of_memory(error):
                     raise
                 batch_size //= 2
                 continue
@@ -38,15 +41,10 @@ def infer(
     return torch.cat(logits).numpy(), torch.cat(embeddings).numpy()
 
 
-def gather(array: np.ndarray, indices: np.ndarray, device: torch.device) -> Tensor:
-    """A copy of some rows on the device. From pinned memory, a GPU takes them while it computes."""
-    rows = torch.from_numpy(array[indices])
-    return rows.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else rows
-
-
 def autocast(device: torch.device, precision: Precision | None) -> torch.autocast:
     """Mixed precision; None stands for the device's fastest."""
     dtype = getattr(torch, DTYPES[precision or best_precision(device.type)])
     if dtype is torch.float32:
+        forbid_tf32()
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from colpo_core.errors import UserError
 from colpo_core.networks.hardware import Precision
 
-Balance = Literal["sampling", "loss", "none"]
+Balance = Literal["sampling", "none"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Schedule:
     patience: int = 10
     """A phase ends after this many epochs in a row without a lower validation loss."""
     balance: Balance = "sampling"
-    """Draw each class equally often, or weight the loss. Either way the validation loss is weighted."""
+    """Draw each class equally often, and weight the validation loss to match."""
     augment: bool = True
     seed: int = 0
     precision: Precision | None = None

@@ -24,6 +24,11 @@ def prepare_process(device: torch.device) -> None:
         keep_freed_memory()
 
 
+def forbid_tf32() -> None:
+    """On a GPU, torch runs fp32 convolutions with 10 bits of mantissa unless it is told not to."""
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
 def keep_freed_memory() -> None:
     """By default every large tensor is new memory from the kernel, whose page faults can outlast the convolutions.
 

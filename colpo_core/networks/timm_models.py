@@ -1,5 +1,6 @@
 """Any timm network, with weights that are checked to cover it."""
 
+import json
 import sys
 from typing import Any
 
@@ -21,9 +22,13 @@ def create_timm(architecture: str, size: int, **options: Any) -> nn.Module:
     return timm.create_model(architecture, **options)
 
 
+def _arguments(weights: Weights) -> dict[str, Any]:
+    return json.loads(weights.arguments or "{}")
+
+
 def load_timm(weights: Weights, size: int) -> nn.Module:
     """The network without its classifier. timm's own loader would leave missing layers random."""
-    network = create_timm(weights.architecture, size, num_classes=0)
+    network = create_timm(weights.architecture, size, **_arguments(weights) | {"num_classes": 0})
     state = weights.state()
     # This is where timm renames other libraries' layers and resamples position embeddings.
     adapt = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", lambda state, _: state)
@@ -48,7 +53,7 @@ class TimmStages(nn.Module):
         network: Any = load_timm(weights, size).eval()
         self.layers: list[int] = []
         self.channels_last = False
-        if isinstance(network, timm.models.VisionTransformer):
+        if isinstance(network, timm.models.VisionTransformer) or weights.quarters:
             depth = len(network.blocks)
             self.layers = [depth * (n + 1) // BLOCKS_OF_A_TRANSFORMER - 1 for n in range(BLOCKS_OF_A_TRANSFORMER)]
         else:
@@ -56,16 +61,18 @@ class TimmStages(nn.Module):
             self.channels_last = getattr(network, "output_fmt", None) == "NHWC"
             network = _fold_batch_norm(network)
         self.network = network
+        self.has_class_token = any(name.endswith("cls_token") for name, _ in network.named_parameters())
 
     def forward(self, images: Tensor) -> list[tuple[Tensor, Tensor | None]]:
         if not self.layers:
             return [(x.permute(0, 3, 1, 2) if self.channels_last else x, None) for x in self.network(images)]
+        prefixed = bool(self.network.num_prefix_tokens)
         blocks = self.network.forward_intermediates(
-            images, indices=self.layers, norm=True, return_prefix_tokens=True, intermediates_only=True
+            images, indices=self.layers, norm=True, return_prefix_tokens=prefixed, intermediates_only=True
         )
-        if not self.network.num_prefix_tokens:
+        if not prefixed:
             return [(patches, None) for patches in blocks]
-        return [(x, prefix[:, 0] if self.network.has_class_token else None) for x, prefix in blocks]
+        return [(x, prefix[:, 0] if self.has_class_token else None) for x, prefix in blocks]
 
 
 def _stages(weights: Weights, size: int, state: dict[str, Tensor]) -> nn.Module:
@@ -76,6 +83,7 @@ def _stages(weights: Weights, size: int, state: dict[str, Tensor]) -> nn.Module:
             features_only=True,
             pretrained=True,
             pretrained_cfg_overlay={"state_dict": state, "custom_load": False},
+            **_arguments(weights),
         )
     except RuntimeError as error:
         raise UserError(f"timm cannot give the stages of {weights.name}: {error} Choose another backbone.") from error

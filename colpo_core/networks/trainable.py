@@ -92,6 +92,8 @@ def build_network(architecture: Architecture, pretrained: Weights | None = None,
     """A network to train. The SE-CNN starts from `seed`; others need weights, and get a new last layer."""
     if pretrained is None and architecture.network != SE_CNN:
         raise UserError(f"{architecture.network} is fine-tuned from pretrained weights. Name them.")
+    if pretrained and pretrained.arguments:
+        raise UserError(f"{pretrained.name} departs from {pretrained.architecture}. Use it as a frozen backbone.")
     described = (architecture.network, architecture.mean, architecture.std)
     if pretrained and described != (pretrained.architecture, pretrained.mean, pretrained.std):
         raise ValueError(f"{architecture} does not have the name, mean and std of {pretrained}.")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +13,9 @@ from torch.optim.swa_utils import update_bn
 
 from colpo_core.errors import UserError
 from colpo_core.networks.hardware import best_precision
-from colpo_core.networks.inference import autocast, gather, infer
+from colpo_core.networks.inference import autocast, infer
 from colpo_core.networks.live_augment import augment
+from colpo_core.networks.memory import Images, gather, is_out_of_memory
 from colpo_core.networks.schedule import Schedule, class_weights, draw_batches
 from colpo_core.networks.speedups import prepare_process, worth_compiling
 from colpo_core.networks.trainable import Network
@@ -23,6 +24,11 @@ from colpo_core.progress import say
 # Batch norm's running averages trail the weights by ten steps or so, which is too far while these move fast.
 SETTLED_AFTER_STEPS = 100
 STATISTICS_IMAGES = 64
+_TOO_LITTLE_MEMORY = (
+    "The GPU has too little memory for this network. Lower image_size, or give each trial a larger share of the GPU."
+)
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -67,11 +73,10 @@ class Trainer:
         self.schedule, self.device = schedule, torch.device(device)
         self.precision = schedule.precision or best_precision(device)
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._pixels, self._labels = pixels, np.asarray(labels, np.int64)
+        self._labels = np.asarray(labels, np.int64)
         self._train, self._validation = np.asarray(train), np.asarray(validation)
-        self._weights = np.ones(len(pixels), np.float32)
-        if schedule.balance == "loss":
-            self._weights[self._train] = class_weights(self._labels[self._train])
+        self._images = Images(pixels, np.r_[self._train, self._validation], self.device)
+        self._batch_size = math.ceil(len(train) / math.ceil(len(train) / schedule.batch_size))
 
         prepare_process(self.device)
         self._forward: Callable[[Tensor], Tensor] = self.network
@@ -107,8 +112,8 @@ class Trainer:
             batches = self._train[draw_batches(self._labels[self._train], self.schedule, rng)]
             record |= self._learn(batches)
             if self._progress.steps < SETTLED_AFTER_STEPS:
-                self._measure_statistics(batches)
-        record |= self._validate()
+                self._within_memory(self._measure_statistics, batches)
+        record |= self._within_memory(self._validate)
         self.history.append(record)
         self._advance(record["validation_loss"] if len(self._validation) else record["train_loss"])
         return dict(record)
@@ -158,39 +163,48 @@ class Trainer:
         self.network.train()
         totals = torch.zeros(2, device=self.device)  # read once, since each reading waits for the GPU
         for batch in batches:
-            totals += self._gradients_within_memory(batch)
-            self._scaler.step(self._optimizer)
-            self._scaler.update()
-            self._optimizer.zero_grad()
+            totals += self._within_memory(self._step, batch)
         self._progress.steps += len(batches)
         loss, accuracy = (totals / batches.size).tolist()
         return {"train_loss": loss, "train_accuracy": accuracy}
 
-    def _gradients_within_memory(self, batch: np.ndarray) -> Tensor:
+    def _within_memory(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Each time memory runs out, try again with less: first without the resident images, then in more pieces."""
         while True:
             try:
-                pieces = np.array_split(batch, self._progress.pieces)
-                return torch.stack([self._gradients(piece, len(batch)) for piece in pieces]).sum(0)
-            except torch.OutOfMemoryError as error:
-                if len(batch) < 4 * self._progress.pieces:
-                    raise UserError(
-                        "The GPU has too little memory for this network. "
-                        "Lower image_size, or give each trial a larger share of the GPU."
-                    ) from error
+                return work(*arguments)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if not self._images.kept and self._batch_size < 4 * self._progress.pieces:
+                    raise UserError(_TOO_LITTLE_MEMORY) from error
             self._optimizer.zero_grad()
-            self._progress.pieces *= 2
-            say(f"The GPU ran out of memory. Each batch now goes through in {self._progress.pieces} pieces.")
+            # Adam allocates its averages in its first step, and would trip over a half-made pair.
+            for parameter in [one for one, state in self._optimizer.state.items() if "exp_avg_sq" not in state]:
+                del self._optimizer.state[parameter]
+            if self._images.kept:
+                self._images.release()
+            else:
+                self._progress.pieces *= 2
+                say(f"The GPU ran out of memory. Each batch now goes through in {self._progress.pieces} pieces.")
+            torch.cuda.empty_cache()
+
+    def _step(self, batch: np.ndarray) -> Tensor:
+        pieces = np.array_split(batch, self._progress.pieces)
+        totals = torch.stack([self._gradients(piece, len(batch)) for piece in pieces]).sum(0)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+        return totals
 
     def _gradients(self, indices: np.ndarray, batch_size: int) -> Tensor:
         """Add these images' share of a batch's gradient. Returns their summed loss and count of hits."""
-        pixels, labels, weights = (
-            gather(array, indices, self.device) for array in (self._pixels, self._labels, self._weights)
-        )
+        pixels, labels = self._images[indices], gather(self._labels, indices, self.device)
         if self.schedule.augment:
             pixels = augment(pixels)
         with autocast(self.device, self.precision):
             logits = self._forward(pixels)
-        loss = (cross_entropy(logits.float(), labels, reduction="none") * weights).sum()
+        loss = cross_entropy(logits.float(), labels, reduction="sum")
         self._scaler.scale(loss / batch_size).backward()
         return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()])
 
@@ -198,13 +212,18 @@ class Trainer:
         """Replace batch norm's running averages by what the present weights give on some training images."""
         sample = batches[: math.ceil(STATISTICS_IMAGES / batches.shape[1])]
         pieces = (piece for batch in sample for piece in np.array_split(batch, self._progress.pieces))
-        with autocast(self.device, self.precision):
-            update_bn((gather(self._pixels, piece, self.device) for piece in pieces), self.network)
+        norms = [(one, one.momentum) for one in self.network.modules() if hasattr(one, "running_mean")]
+        try:
+            with autocast(self.device, self.precision):
+                update_bn((self._images[piece] for piece in pieces), self.network)
+        finally:  # update_bn does not restore them if it fails
+            for norm, momentum in norms:
+                norm.momentum = momentum
 
     def _validate(self) -> dict[str, float | None]:
         if not len(self._validation):
             return {"validation_loss": None, "validation_accuracy": None}
-        logits, _ = infer(self.network, self._pixels, self._validation, self.precision)
+        logits, _ = infer(self.network, self._images, self._validation, self.precision)
         labels = self._labels[self._validation]
         losses = cross_entropy(torch.from_numpy(logits), torch.from_numpy(labels), reduction="none").numpy()
         weights = None if self.schedule.balance == "none" else class_weights(labels)

@@ -45,21 +45,27 @@ class Weights:
     sha256: str
     file: Path
     ranges: tuple[Range, ...] = field(default=(), hash=False, repr=False)  # they make it a quantised network
+    quarters: bool = False  # a transformer of `fetch.OTHER_TRANSFORMERS`; format 1 read its last three layers instead
+    arguments: str = ""  # JSON: how a repository on the Hugging Face Hub departs from the architecture
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], file: Path) -> Weights:
         mean, std = tuple(saved["mean"]), tuple(saved["std"])
         ranges = ranges_from_json(saved["ranges"])
-        return cls(saved["name"], saved["architecture"], mean, std, saved["sha256"], file, ranges)
+        layout = saved.get("quarters", False), saved.get("arguments", "")
+        return cls(saved["name"], saved["architecture"], mean, std, saved["sha256"], file, ranges, *layout)
 
     def state(self) -> dict[str, Tensor]:
         """The tensors by name. No code in the file is run."""
         import torch
+        from safetensors.torch import load_file
 
         if file_hash(self.file) != self.sha256:
             raise UserError(f"The weights in {self.file} have changed or are damaged. Restore the file.")
+        with self.file.open("rb") as opened:  # files in the Hugging Face cache have no suffix
+            is_safetensors = opened.read(9)[8:] == b"{"
         try:
-            state = torch.load(self.file, map_location="cpu", weights_only=True)  # safetensors too
+            state: Any = load_file(self.file) if is_safetensors else torch.load(self.file, "cpu", weights_only=True)
         except Exception as error:
             raise UserError(
                 f"{self.file} is not a file of weights ({type(error).__name__}). "

@@ -48,6 +48,7 @@ class FeatureSet:
         }
         if self.weighted:
             steps["pooling"] = POOLING
+        steps |= {name: value for name in ("quarters", "arguments") if (value := getattr(weights, name))}
         if weights.ranges:
             steps["quantisation"] = hashlib.sha256(json.dumps(weights.ranges).encode()).hexdigest()
         return {

@@ -57,7 +57,7 @@ def test_the_secnn_learns_a_planted_lesion(pixels, device):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"freeze_first_phase": True, "balance": "loss"}, {"precision": "fp16", "learning_rate": 1}],
+    [{}, {"freeze_first_phase": True, "balance": "none"}, {"precision": "fp16", "learning_rate": 1}],
 )
 def test_a_run_resumed_after_every_epoch_is_identical(pixels, settings):
     whole, resumed = finish(small_trainer(pixels, **settings)), small_trainer(pixels, **settings)
@@ -123,6 +123,36 @@ def test_batches_shrink_to_the_memory_there_is(pixels, device, capsys):
     room = 1
     with pytest.raises(UserError, match="too little memory"):
         trainer.epoch()
+
+
+def test_resident_images_give_the_same_weights(pixels, monkeypatch):
+    copied = finish(small_trainer(pixels))
+    monkeypatch.setattr("colpo_core.networks.memory.room_for_images", lambda _: 1e9)
+    resident = small_trainer(own := np.array(pixels))
+    resident.epoch()
+    own[:] = 0
+    assert same(finish(resident).best_state(), copied.best_state())
+
+
+@pytest.mark.parametrize("place", ["learning", "statistics", "validation", "optimizer"])
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")])
+def test_training_goes_on_wherever_memory_runs_out(pixels, monkeypatch, place, error):
+    monkeypatch.setattr("colpo_core.networks.memory.room_for_images", lambda _: 1e9)
+    trainer, failures = small_trainer(pixels), [error] * (6 if place == "validation" else 2)
+
+    def fail(now):
+        if now == place and failures:
+            raise failures.pop()
+
+    def forward(module, _):
+        fail("learning" if torch.is_grad_enabled() else "statistics" if module.training else "validation")
+
+    zeros_like = torch.zeros_like
+    monkeypatch.setattr(torch, "zeros_like", lambda *given, **named: fail("optimizer") or zeros_like(*given, **named))
+    trainer.network.body.register_forward_pre_hook(forward)
+    assert np.isfinite(finish(trainer).history[-1]["validation_loss"])
+    assert not failures
+    assert trainer.network.body.norm.momentum == 0.1
 
 
 def test_a_run_that_diverges_gives_no_model(pixels):
