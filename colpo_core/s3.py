@@ -107,11 +107,13 @@ def _attempts(settings: Settings) -> int:
 
 @cache
 def _session(settings: Settings) -> Any:
+    import boto3
     import botocore.session
 
     session = botocore.session.get_session()
     if region := dict(settings).get("AWS_REGION"):  # boto3 alone of the AWS libraries would not read it
         session.set_config_variable("region", region)
+    boto3.Session(botocore_session=session)  # which gives its clients `upload_fileobj`
     return session
 
 
@@ -123,12 +125,11 @@ def _credentials(settings: Settings) -> Any:
 
 @cache
 def _client(settings: Settings, region: str | None) -> Any:
-    import boto3
     from botocore.config import Config
 
     retries = Config(retries={"mode": "standard", "total_max_attempts": _attempts(settings)})
     with _ONE_AT_A_TIME:
-        return boto3.Session(botocore_session=_session(settings)).client("s3", region, config=retries)
+        return _session(settings).create_client("s3", region, config=retries)
 
 
 def _own_server(settings: Settings) -> str | None:
