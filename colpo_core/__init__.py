@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from colpo_core.pipeline.training.train import train as train
     from colpo_core.registry.server import server as server
     from colpo_core.registry.ui import ui as ui
+    from colpo_core.review.server import start_review as start_review
 
 _MODULES = {
     "audit": "pipeline.training.audit",
@@ -75,6 +76,7 @@ _MODULES = {
     "server": "registry.server",
     "session": "pipeline.compute.cluster",
     "sql": "maintenance.sql",
+    "start_review": "review.server",
     "submit": "pipeline.deployment.submit",
     "train": "pipeline.training.train",
     "ui": "registry.ui",

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import click
 
-from colpo_core.cli import cluster, explain, features, ingest, maintenance, models, registry, reports, training
+from colpo_core.cli import cluster, explain, features, ingest, maintenance, models, registry, reports, review, training
 from colpo_core.environment import assign, collect_garbage_rarely
 from colpo_core.errors import UserError
 
-MODULES = (training, reports, ingest, features, models, explain, maintenance, registry, cluster)
+MODULES = (training, reports, ingest, features, models, explain, review, maintenance, registry, cluster)
 
 
 @click.group(

@@ -1,0 +1,1 @@
+"""A local web page for looking at cases and recording verdicts on them."""

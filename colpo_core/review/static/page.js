@@ -1,0 +1,111 @@
+// What every page does: the reviewer's name, blind mode, keys, requests, notices and undo.
+
+export const $ = selector => document.querySelector(selector);
+
+const YEAR = 365 * 24 * 3600;
+const remember = (name, value) => {
+  document.cookie = `${name}=${encodeURIComponent(value)}; path=/; max-age=${YEAR}; samesite=lax`;
+};
+$("#reviewer").addEventListener("input", event => remember("colpo_reviewer", event.target.value));
+$("#reviewer").addEventListener("keydown", event => event.key === "Enter" && event.target.blur());
+$("#reviewer").addEventListener("change", () => $("#blind").checked && location.reload()); // what she has read differs
+$("#blind").addEventListener("change", event => {
+  remember("colpo_blind", event.target.checked ? "1" : "0");
+  location.reload();
+});
+
+/** The server's response, or an Error with its message. With a body, it is a POST. */
+export async function ask(address, body) {
+  const post = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(address, body ? post : {}).catch(() => {
+    throw new Error("colpo does not answer. Start `colpo review` again, open its link, and come back to this tab.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response;
+}
+
+/** Put a message into an element as text, with what stands between backticks as code. */
+export function tell(element, message) {
+  const piece = (text, n) => (n % 2 ? Object.assign(document.createElement("code"), { textContent: text }) : text);
+  element.replaceChildren(...message.split("`").map(piece));
+}
+
+/** Fill an element with a part of a page that the server renders and escapes, or with why there is none. */
+export async function fill(element, request, isCurrent = () => true) {
+  element.ariaBusy = "true";
+  const message = Object.assign(document.createElement("p"), { className: "caution" });
+  const html = await request.then(response => response.text()).catch(error => tell(message, error.message));
+  if (!isCurrent()) return;
+  if (html === undefined) element.replaceChildren(message);
+  else element.innerHTML = html;
+  element.ariaBusy = "false";
+}
+
+export function notify({ text, undo, failed = false }) {
+  const notice = $("#notice"), button = notice.querySelector("button");
+  tell(notice.firstElementChild, text);
+  notice.classList.toggle("failed", failed);
+  button.hidden = !undo;
+  button.dataset.undo = undo?.address ?? "";
+  button.dataset.back = undo?.back ?? "";
+  notice.hidden = false;
+}
+
+let saving = false;
+
+/** Send one change at a time. `then` makes the next page's address and notice from the answer. */
+export async function save(address, body, then) {
+  if (saving) return;
+  saving = true;
+  try {
+    const { next, notice } = then(await (await ask(address, body)).json());
+    sessionStorage.notice = JSON.stringify(notice);
+    if (next && next !== location.href) location.assign(next);
+    else location.reload();
+  } catch (error) {
+    saving = false;
+    notify({ text: `Not saved. ${error.message}`, failed: true });
+    if (!$("#reviewer").value.trim()) $("#reviewer").focus();
+  }
+}
+
+addEventListener("pageshow", event => event.persisted && location.reload());
+if (sessionStorage.notice) notify(JSON.parse(sessionStorage.notice));
+delete sessionStorage.notice;
+
+document.addEventListener("click", event => {
+  const { undo, back } = event.target.closest("[data-undo]")?.dataset ?? {};
+  if (undo) save(undo, {}, () => ({ next: back, notice: { text: "Undone." } }));
+});
+
+/** Whether a key press is meant for the control that has the focus. */
+export function isTyping({ target, key, ctrlKey, metaKey, altKey }) {
+  if (ctrlKey || metaKey || altKey) return true;
+  if (target.matches("[type=radio], [type=range]")) return key.startsWith("Arrow");
+  return target.matches("textarea, select, input:not([type=checkbox])");
+}
+
+// An element names its keys in `data-key`. A held key does not repeat, or it would judge case after case.
+document.addEventListener("keydown", event => {
+  if (event.key === "Escape") event.target.blur();
+  if (isTyping(event) || (event.shiftKey && event.key.startsWith("Arrow"))) return;
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const element = [...document.querySelectorAll("[data-key]")].find(one => one.dataset.key.split(" ").includes(key));
+  if (!element?.checkVisibility()) return;
+  event.preventDefault();
+  if (event.repeat) return;
+  if (element.matches("textarea, [type=radio]")) element.focus();
+  element.click();
+});
+
+// A filter's address holds only what was chosen. A menu that is set by mouse or touch applies at once.
+const filters = $("form.filters");
+let byPointer = false;
+filters?.addEventListener("pointerdown", () => (byPointer = true));
+filters?.addEventListener("keydown", () => (byPointer = false));
+filters?.addEventListener("change", event => byPointer && event.target.matches("select") && filters.requestSubmit());
+filters?.addEventListener("submit", event => {
+  event.preventDefault();
+  const query = new URLSearchParams([...new FormData(filters)].filter(([, value]) => value)).toString();
+  location.assign(filters.action + (query && `?${query}`));
+});
