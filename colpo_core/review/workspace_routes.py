@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, BackgroundTasks
 from fastapi.responses import Response
 
+from colpo_core.errors import UserError
 from colpo_core.review.cases import describe
-from colpo_core.review.pages import Asking, Paging
+from colpo_core.review.pages import Asking, Context, Paging
 from colpo_core.review.pictures import Size
 from colpo_core.review.problems import copies, pairs
 from colpo_core.store.catalog import dataset_ledger, descriptions
@@ -18,13 +20,15 @@ router = APIRouter()
 
 
 @router.get("/")
-def home(asking: Asking) -> Response:
+def home(asking: Asking, later: BackgroundTasks) -> Response:
     workspace, library = asking.services.workspace, asking.library
     datasets = [
         (name, about, sum(file.rows for file in library.now(dataset_ledger(workspace, name)).files(IMAGES)))
         for name, about in descriptions(workspace).items()
     ]
-    return asking.page("home.html", workspace=workspace.root, datasets=datasets, runs=library.runs())
+    if runs := library.runs():
+        later.add_task(_load, asking, runs[0][0])
+    return asking.page("home.html", workspace=workspace.root, datasets=datasets, runs=runs)
 
 
 @router.get("/datasets/{name}/problems")
@@ -55,3 +59,9 @@ def problems(
 @router.get("/datasets/{name}/photos/{image_id}")
 def photo(asking: Asking, name: str, image_id: str, size: Size = "full") -> Response:
     return Response(asking.services.jpeg(asking.library.catalog(name), image_id, size), media_type="image/jpeg")
+
+
+def _load(asking: Context, run_id: str) -> None:
+    """Read the newest run and its features while she chooses. A failure is told if she opens it."""
+    with suppress(UserError, OSError):
+        asking.services.similar.index(asking.library.source("runs", run_id))

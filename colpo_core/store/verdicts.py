@@ -175,6 +175,7 @@ def _standing(workspace: Workspace, dataset: str, catalog: pa.Table) -> tuple[pd
 
 def _commit(workspace: Workspace, dataset: str, make: Callable[[Ledger, Snapshot], list[dict[str, Any]]]) -> int:
     """Add the rows that `make` finds for the newest snapshot. Their number is that of their commit."""
+    workspace.create()
     ledger = verdict_ledger(workspace, dataset)
     if len(ledger.snapshot().shards) >= _MOST_SHARDS:
         ledger.revise(lambda base: ([ledger.write([Part(VERDICTS, ledger.rows(base, VERDICTS))])], None))
