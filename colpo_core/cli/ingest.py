@@ -52,6 +52,19 @@ ingest_options = options(
         default=None,
         help="State that an identifier means the same woman at every site and in every class folder.",
     ),
+    *(
+        click.option(
+            f"--{region}-mask-value",
+            metavar="VALUE",
+            help=f"The {region}'s value in masks (2, or '#ff0000'), or its label in outlines; several with commas.",
+        )
+        for region in ("lesion", "cervix")
+    ),
+    click.option(
+        "--masks-drawn-on",
+        type=click.Choice(["upright", "stored"]),
+        help="Whether masks follow a photo with its EXIF rotation applied, or its stored pixels.",
+    ),
     click.option(
         "--keep-column",
         "keep_columns",
@@ -59,7 +72,7 @@ ingest_options = options(
         metavar="TITLE",
         help="Store a column whose title announces names, birth dates, addresses or phone numbers, or 'none'.",
     ),
-    click.option("--reread", is_flag=True, help="Hash files again even if their size and time are the same."),
+    click.option("--reread", is_flag=True, help="Hash unchanged files again, and retry photos that crashed a job."),
     click.option("--new-root", is_flag=True, help="Accept another folder for a known dataset."),
     click.option("--allow-empty", is_flag=True, help="Accept a source with no images, and empty the dataset."),
 )
@@ -75,7 +88,7 @@ def _lines(result: Ingested) -> Iterator[str]:
         f"{counted(result.patients, 'patient')}, {result.rejected:,} rejected."
     )
     if result.changes is None:
-        yield "This was a dry run: no image was opened and nothing was stored."
+        yield "This was a dry run: no image was decoded and nothing was stored."
     else:
         changes = {kind: paths for kind, paths in dataclasses.asdict(result.changes).items() if paths}
         for kind, paths in changes.items():

@@ -1,4 +1,4 @@
-"""The cells of a CSV, TSV, XLSX or Parquet file, as the text that its author saw."""
+"""The cells of a text, XLSX, XLS, ODS or Parquet file, as the text that its author saw."""
 
 import csv
 import datetime
@@ -14,6 +14,12 @@ from colpo_core.errors import UserError
 from colpo_core.files import Location
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
+OTHER_SHEET_SUFFIXES = (".xls", ".ods")
+# Unicode, and the code pages that Excel writes on Windows.
+ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16"),
+    *(f"cp{page}" for page in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257, 874, 932, 936, 949, 950)),
+)
 HEADER_WITHIN = 50  # rows
 UNCALCULATED = "\0formula"  # stands for a formula whose result was not saved
 
@@ -23,7 +29,7 @@ Grid = list[list[str]]
 def read_grids(file: Location, score: Callable[[Grid], Any]) -> dict[str, Grid]:
     """Each worksheet's rows. Text is split at the separator under which its first rows score best."""
     suffix = file.name.rpartition(".")[2].lower()
-    if suffix in ("xls", "ods", "numbers"):
+    if suffix == "numbers":
         raise UserError(f"{file.name}: .{suffix} files cannot be read. Save it as XLSX or CSV.")
     try:
         data = file.read()
@@ -33,17 +39,19 @@ def read_grids(file: Location, score: Callable[[Grid], Any]) -> dict[str, Grid]:
         ) from None
     if suffix in ("xlsx", "xlsm"):
         return _workbook(file.name, data)
+    if f".{suffix}" in OTHER_SHEET_SUFFIXES:
+        return _other_workbook(file.name, data)
     return {"": _parquet(file.name, data) if suffix == "parquet" else _separated(file.name, data, score)}
 
 
 def _separated(name: str, data: bytes, score: Callable[[Grid], Any]) -> Grid:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f'{name}, row {line}: the text is not UTF-8. Save it as "CSV UTF-8" or XLSX.') from None
+    import chardet
+
+    text = data.decode(
+        chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)["encoding"] or "utf-8", "replace"
+    )
     if "\0" in text:
-        raise UserError(f'{name} is not UTF-8 text: it holds zero bytes. Save it as "CSV UTF-8" or XLSX.')
+        raise UserError(f'{name} is not text: it holds zero bytes. Save it as "CSV UTF-8" or XLSX.')
 
     def rows(separator: str, strict: bool) -> Iterator[list[str]]:
         lines = io.StringIO(text, newline="")
@@ -109,11 +117,36 @@ def _worksheet(sheet: Any, formulas: Any) -> Grid:
         for cell in row:
             if cell.data_type == "f" and sheet.cell(cell.row, cell.column).data_type == "n":
                 cells.setdefault((cell.row, cell.column), UNCALCULATED)
+    return _grid(cells, [(merged.min_row, merged.max_row, merged.min_col) for merged in sheet.merged_cells.ranges])
+
+
+def _other_workbook(name: str, data: bytes) -> dict[str, Grid]:
+    """XLSX stays with openpyxl, which alone tells of number formats and of formulas with no result."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        sheets = {title: book.get_sheet_by_name(title) for title in visible}
+    except Exception as error:
+        raise UserError(
+            f"{name} is damaged, protected by a password or no workbook ({error}). Save it as XLSX or CSV."
+        ) from None
+    grids = {}
+    for title, sheet in sheets.items():
+        rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
+        cells = {(row, at): _text(value) for row, values in rows for at, value in enumerate(values, 1) if value != ""}
+        merged = [(top + 1, bottom + 1, left + 1) for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()]
+        grids[title] = _grid(cells, merged)
+    return grids
+
+
+def _grid(cells: dict[tuple[int, int], str], merged: list[tuple[int, int, int]]) -> Grid:
+    """Rows from cells that are numbered from 1. A merged range (top, bottom, column) repeats its value downward."""
     height = max((row for row, _ in cells), default=0)
-    for merged in sheet.merged_cells.ranges:
-        if value := cells.get((merged.min_row, merged.min_col)):
-            below = range(merged.min_row, min(merged.max_row, height) + 1)
-            cells.update({(row, merged.min_col): value for row in below})
+    for top, bottom, column in merged:
+        if value := cells.get((top, column)):
+            cells.update({(row, column): value for row in range(top, min(bottom, height) + 1)})
     grid: Grid = [[] for _ in range(height)]
     for (row, column), value in sorted(cells.items()):
         grid[row - 1] += [""] * (column - 1 - len(grid[row - 1])) + [value]

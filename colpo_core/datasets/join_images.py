@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from colpo_core.datasets.records import MASKS, Record, Records, merge
-from colpo_core.datasets.rows import LeftOut, Listing, Photo
+from colpo_core.datasets.records import MASKS, Records, merge
+from colpo_core.datasets.rows import LeftOut, Listing, Photo, Record
 from colpo_core.datasets.tree import Tree
 from colpo_core.datasets.words import name_key, quoted
 from colpo_core.files import Listed
@@ -57,7 +57,8 @@ def _located(listing: Listing, tree: Tree, records: Records) -> Iterator[tuple[R
     for record in records.rows:
         if not (written := record.facts.get("path")):
             if "patient" in record.facts:
-                listing.left_out[f"{sheet.file.name}, row {record.row}"] = _missing(records, record, "path")
+                if not records.is_redcap:  # where a patient with no photo yet is no mistake
+                    listing.left_out[f"{sheet.file.name}, row {record.row}"] = _missing(records, record, "path")
                 listing.rows_without_photo.append(f"row {record.row}: no path")
             elif "patient" not in records.roles:  # else the blank patient is reported
                 sheet.complain(record.row, "the path is blank. Fill it in, or remove the row.")

@@ -4,8 +4,8 @@ import re
 
 from colpo_core.datasets.path_parts import names_in_sheet, read_paths
 from colpo_core.datasets.patients import no_patients, skeleton
-from colpo_core.datasets.records import MASKS, Record, Records, merge
-from colpo_core.datasets.rows import Listing, Photo
+from colpo_core.datasets.records import MASKS, Records, merge
+from colpo_core.datasets.rows import Listing, Photo, Record
 from colpo_core.datasets.views import view_of
 from colpo_core.datasets.words import name_key, quoted
 from colpo_core.errors import UserError

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 
 from colpo_core.datasets.patients import unpadded
-from colpo_core.datasets.records import Record
-from colpo_core.datasets.rows import Listing, Photo
+from colpo_core.datasets.rows import Listing, Photo, Record
 from colpo_core.datasets.words import name_key, tidy
 
 WHOLE_NAME = -1
@@ -15,8 +14,8 @@ WHOLE_NAME = -1
 def read_paths(photos: list[Photo], rows: list[Record], roles: list[str]) -> list[str]:
     """Fill in the roles that one part of the paths clearly holds, and return all that the photos now have."""
     folders = {posixpath.dirname(photo.path) for photo in photos}
-    patients = {_loosely("patient", record.facts["patient"]) for record in rows}
-    flat = len(folders) == 1 and patients.isdisjoint(_loosely("patient", name) for name in min(folders).split("/"))
+    patients = {loosely("patient", record.facts["patient"]) for record in rows}
+    flat = len(folders) == 1 and patients.isdisjoint(loosely("patient", name) for name in min(folders).split("/"))
     parts = [_parts(photo.path, flat) for photo in photos]
     levels: dict[int, set[str]] = {}
     for path in parts:
@@ -49,7 +48,7 @@ def _parts(path: str, flat: bool) -> dict[int, str]:
     return {**dict(enumerate(re.split("[_ ]", stem))), WHOLE_NAME: stem}
 
 
-def _loosely(role: str, name: str) -> str:
+def loosely(role: str, name: str) -> str:
     """A name without what a spreadsheet changes: 007 is 7. Also, `Visit 2` is 2 and 20240301 is 2024/3/1."""
     name = name_key(name)
     if role == "visit" and (date := re.fullmatch(r"(\d{4})(\d\d)(\d\d)|(\d{4})\D(\d\d?)\D(\d\d?)", name)):
@@ -58,9 +57,9 @@ def _loosely(role: str, name: str) -> str:
 
 
 def _best_level(levels: dict[int, set[str]], written: set[str], role: str) -> int | None:
-    loose = {_loosely(role, name) for name in written}
+    loose = {loosely(role, name) for name in written}
     fits = {
-        level: (sum(_loosely(role, name) in loose for name in names), len(names & written))
+        level: (sum(loosely(role, name) in loose for name in names), len(names & written))
         for level, names in levels.items()
     }
     best = [level for level, fit in fits.items() if fit[0] and fit == max(fits.values())]
@@ -86,17 +85,17 @@ def names_in_sheet(listing: Listing, rows: list[Record], role: str) -> dict[str,
     def grouped(names: Iterable[str]) -> dict[str, set[str]]:
         groups: dict[str, set[str]] = {}
         for name in names:
-            groups.setdefault(_loosely(role, name), set()).add(name_key(name))
+            groups.setdefault(loosely(role, name), set()).add(name_key(name))
         return groups
 
     named = {getattr(photo, role) or "" for photo in listing.photos}
     ours, theirs = grouped(named), grouped(record.facts.get(role, "") for record in rows)
     names = {}
     for name in sorted(named):
-        alike = theirs.get(_loosely(role, name), set())
+        alike = theirs.get(loosely(role, name), set())
         if name_key(name) in alike:
             names[name] = name_key(name)
-        elif len(alike) == len(ours[_loosely(role, name)]) == 1:
+        elif len(alike) == len(ours[loosely(role, name)]) == 1:
             (names[name],) = alike
             if role == "patient":
                 listing.near_matches.append(f'"{name}" in the paths is joined to "{names[name]}" in the sheet')

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 
+from colpo_core.datasets import redcap
 from colpo_core.datasets.personal import is_personal
-from colpo_core.datasets.rows import NONE, Options
+from colpo_core.datasets.rows import NONE, Options, Record
 from colpo_core.datasets.sheets import NoHeader, Sheet, read_sheet
 from colpo_core.datasets.views import VIEWS, view_of
 from colpo_core.datasets.words import (
@@ -35,19 +36,14 @@ ROLES = {
 MASKS = ("cervix_mask", "lesion_mask")
 
 
-@dataclass(slots=True)
-class Record:
-    row: int
-    facts: dict[str, str]  # by role; blank cells are left out
-    labels: dict[str, str]
-
-
 @dataclass
 class Records:
     sheet: Sheet
     roles: dict[str, str]  # role to column
     rows: list[Record]
     personal_columns: list[str]  # left out of the rows
+    notes: list[str]
+    is_redcap: bool
 
 
 def read_records(file: Location, options: Options) -> Records:
@@ -55,13 +51,16 @@ def read_records(file: Location, options: Options) -> Records:
     given = {role: column_name(name) for role in ROLES if (name := getattr(options, f"{role}_column"))}
     keys = [name for role in ("path", "patient") for name in (given.get(role), role, *ROLES[role]) if name]
     try:
-        sheet = read_sheet(file, keys, options.worksheet)
+        sheet = read_sheet(file, [*keys, *redcap.REPEAT, redcap.EVENT[0]], options.worksheet)
     except NoHeader as error:
         raise NoHeader(
             f'{error} A sheet needs a header with a "path" or a "patient" column. '
             "If yours have other titles, pass --path-column TITLE and --patient-column TITLE."
         ) from None
-    roles = _roles(sheet, given)
+    roles, is_redcap = _roles(sheet, given), redcap.is_redcap(sheet.columns)
+    if is_redcap:
+        defaults = redcap.default_roles(sheet.columns).items()
+        roles = {role: name for role, name in defaults if role not in given and name not in roles.values()} | roles
     if not sheet.rows and not sheet.problems:
         sheet.complain(sheet.header_row, "there are no rows below the header.")
     named = {*roles.values(), *_kept_columns(sheet, options)}
@@ -70,13 +69,21 @@ def read_records(file: Location, options: Options) -> Records:
         if count > 1 and name not in personal:
             sheet.complain(sheet.header_row, f'{count} columns are called "{name}". Rename all but one.')
     role_places = {role: sheet.columns.index(name) for role, name in roles.items()}
-    label_places = {name: at for at, name in enumerate(sheet.columns) if name not in ("", *roles.values(), *personal)}
+    no_labels = {"", *roles.values(), *personal, *(redcap.OWN_COLUMNS if is_redcap else ())}
+    label_places = {name: at for at, name in enumerate(sheet.columns) if name not in no_labels}
     rows = []
     for number, cells in sheet.rows:
         facts = {role: fact for role, at in role_places.items() if (fact := _fact(sheet, number, role, cells[at]))}
         labels = {name: value for name, at in label_places.items() if (value := _label(cells[at]))}
         rows.append(Record(number, facts, labels))
-    return Records(sheet, roles, rows, personal)
+    notes: list[str] = []
+    if is_redcap:
+        by_record: dict[str, list[Record]] = {}
+        first = next(at for at, name in enumerate(sheet.columns) if name)
+        for (number, cells), record in zip(sheet.rows, rows, strict=True):
+            by_record.setdefault(name_key(_label(cells[first])) or f" {number}", []).append(record)
+        rows, notes = redcap.fill_in(by_record.values(), "path" in roles)
+    return Records(sheet, roles, rows, personal, notes, is_redcap)
 
 
 def _kept_columns(sheet: Sheet, options: Options) -> list[str]:

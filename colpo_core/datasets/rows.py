@@ -25,6 +25,9 @@ class Options:
     patient_pattern: str | None = None
     each_image_a_patient: bool = False
     shared_ids: bool | None = None  # None where the user has not said
+    lesion_mask_value: str | None = None  # mask values or outline labels, separated by commas
+    cervix_mask_value: str | None = None
+    masks_drawn_on: str | None = None  # "upright" or "stored", for photos with an EXIF rotation
     keep_columns: Sequence[str] = ()  # stored although their titles announce personal details
     needs_patients: bool = True  # False for photos that are only to be classified; never remembered
 
@@ -43,6 +46,15 @@ class Photo:
     @property
     def path(self) -> str:
         return self.file.path
+
+
+@dataclass(slots=True)
+class Record:
+    """What one row of a sheet says."""
+
+    row: int
+    facts: dict[str, str]  # by role; blank cells are left out
+    labels: dict[str, str]
 
 
 class LeftOut(NamedTuple):

@@ -3,39 +3,48 @@
 from collections import Counter, defaultdict
 
 from colpo_core.datasets.annocerv import read_annocerv
-from colpo_core.datasets.cells import SHEET_SUFFIXES
+from colpo_core.datasets.cells import OTHER_SHEET_SUFFIXES, SHEET_SUFFIXES
+from colpo_core.datasets.dicom_headers import assign_from_headers, match_by_headers
 from colpo_core.datasets.folders import read_class_folders
 from colpo_core.datasets.iarc import read_iarc
 from colpo_core.datasets.join_images import find_photos
 from colpo_core.datasets.join_patients import match_patients
+from colpo_core.datasets.outline_files import attach_outlines
 from colpo_core.datasets.patients import assign_stated, no_patients, settle_identifiers
-from colpo_core.datasets.records import Record, Records, read_records
-from colpo_core.datasets.rows import NONE, LeftOut, Listing, Options, Photo
+from colpo_core.datasets.records import Records, read_records
+from colpo_core.datasets.rows import NONE, LeftOut, Listing, Options, Photo, Record
 from colpo_core.datasets.sheets import NoHeader
 from colpo_core.datasets.tree import Tree, is_image, list_folder
 from colpo_core.datasets.words import name_key, quoted, usual_spellings
 from colpo_core.errors import UserError
 from colpo_core.files import Location
+from colpo_core.imaging.formats import FORMAT_NAMES, PLACEHOLDER
 
-UNSUPPORTED = "the file type is not supported: convert it to JPEG, PNG, TIFF, BMP or WebP"
+UNSUPPORTED = f"the file type is not supported: convert it to {FORMAT_NAMES}"
 
 
 def read_source(source: Location, options: Options, workspace: Location | None = None) -> Listing:
-    """List the photos of a folder, or of a sheet with a path column. No image is opened."""
+    """List the photos of a folder, or of a sheet with a path column. No image is decoded."""
     if source.is_folder():
-        listing = _read_folder(Tree(source, list_folder(source), workspace), options)
+        tree = Tree(source, list_folder(source), workspace)
+        listing = _read_folder(tree, options)
     elif source.is_file() and not is_image(source.name):
-        listing = _read_sheet(source, options, workspace)
+        tree, listing = _read_sheet(source, options, workspace)
     else:
         cause = "is one image" if source.is_file() else "does not exist"
         raise UserError(f"{source} {cause}. Give a folder of images, or a sheet with a path column.")
+    for path in tree.placeholders:
+        if source.is_folder() or path in listing.left_out:
+            listing.left_out[path] = listing.left_out.get(path, LeftOut(""))._replace(reason=PLACEHOLDER)
+    if options.needs_patients and not listing.masks_are_outlines:
+        attach_outlines(listing, tree, options)
     listing.photos.sort(key=lambda photo: photo.path)
     settle_identifiers(listing, bool(options.shared_ids))
     _settle_labels(listing.photos)
     return listing
 
 
-def _read_sheet(file: Location, options: Options, workspace: Location | None) -> Listing:
+def _read_sheet(file: Location, options: Options, workspace: Location | None) -> tuple[Tree, Listing]:
     records = read_records(file, options)
     if "path" not in records.roles:
         raise UserError(
@@ -45,7 +54,7 @@ def _read_sheet(file: Location, options: Options, workspace: Location | None) ->
     tree = Tree.around(file, (record.facts.get("path", "") for record in records.rows), workspace)
     listing = Listing(tree.root, "sheet", [Photo(image) for image in tree.images()])
     _join(listing, tree, records, options, whole_folder=False)
-    return listing
+    return tree, listing
 
 
 def _read_folder(tree: Tree, options: Options) -> Listing:
@@ -55,12 +64,15 @@ def _read_folder(tree: Tree, options: Options) -> Listing:
     listing = published or Listing(tree.root, "folder", [Photo(image) for image in tree.images()])
     if published and options.each_image_a_patient:
         raise UserError(f"{tree.root} has a folder per patient. Pass --no-each-image-a-patient.")
-    listing.left_out |= {file.path: LeftOut(UNSUPPORTED) for file in tree.unsupported()}
+    listing.left_out |= dict.fromkeys(tree.unsupported(), LeftOut(UNSUPPORTED))
     if options.labels and options.labels != NONE:
         file = Location.of(options.labels)
         records = None if file in listing.published_sheets else read_records(file, options)
+    elif published or options.labels:
+        records = None
     else:
-        records = None if published or options.labels else _obvious_sheet(listing, tree, options)
+        records = _obvious_sheet(listing, tree, options, SHEET_SUFFIXES)
+        records = records or _obvious_sheet(listing, tree, options, OTHER_SHEET_SUFFIXES)
     if records:
         listing.layout = listing.layout if published else "sheet"
         _join(listing, tree, records, options, whole_folder=True)
@@ -69,7 +81,9 @@ def _read_folder(tree: Tree, options: Options) -> Listing:
     if not options.needs_patients:
         return listing
     if not published:
-        stated = bool(options.patient_pattern or options.each_image_a_patient)
+        stated = bool(options.patient_pattern) or assign_from_headers(listing, tree, options.each_image_a_patient)
+        listing.layout = "dicom" if stated and not options.patient_pattern else listing.layout
+        stated = stated or options.each_image_a_patient
         read_class_folders(listing, bool(options.shared_ids), stated)
     if unknown := next((photo for photo in listing.photos if photo.patient is None), None):
         cause = " ".join([f"Nothing in {tree.root} says whose the photos are.", *listing.notes])
@@ -77,11 +91,11 @@ def _read_folder(tree: Tree, options: Options) -> Listing:
     return listing
 
 
-def _obvious_sheet(listing: Listing, tree: Tree, options: Options) -> Records | None:
+def _obvious_sheet(listing: Listing, tree: Tree, options: Options, suffixes: tuple[str, ...]) -> Records | None:
     """The one sheet directly in the folder that lists images."""
     found = []
     for name in (file.path for file in tree.files if "/" not in file.path):
-        if not name.lower().endswith(SHEET_SUFFIXES):
+        if not name.lower().endswith(suffixes):
             continue
         try:
             records = read_records(tree.root / name, options)
@@ -103,6 +117,7 @@ def _obvious_sheet(listing: Listing, tree: Tree, options: Options) -> Records | 
 def _join(listing: Listing, tree: Tree, records: Records, options: Options, whole_folder: bool) -> None:
     sheet, has_patients = records.sheet, "patient" in records.roles
     listing.sheet, listing.personal_columns = sheet.file, records.personal_columns
+    listing.notes += records.notes
     if has_patients and options.each_image_a_patient:
         raise UserError(
             f'{sheet.file.name} names patients in "{records.roles["patient"]}". '
@@ -115,8 +130,12 @@ def _join(listing: Listing, tree: Tree, records: Records, options: Options, whol
     if "path" in records.roles:
         rows = find_photos(listing, tree, records, whole_folder)
         assign_stated(listing, options)
+        if not (has_patients or options.patient_pattern) and options.needs_patients:
+            assign_from_headers(listing, tree, options.each_image_a_patient)
     elif has_patients:
         assign_stated(listing, options)
+        if not any(photo.patient for photo in listing.photos):
+            match_by_headers(listing, tree, records.rows)
         rows = match_patients(listing, records, bool(options.shared_ids))
     else:
         raise UserError(f"{sheet.file.name} needs a path or a patient column. Pass --path-column or --patient-column.")

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from pyarrow import fs
@@ -11,6 +12,7 @@ from colpo_core.datasets.words import name_key
 from colpo_core.errors import UserError
 from colpo_core.files import S3, Listed, Location
 from colpo_core.imaging.decode import SUFFIXES
+from colpo_core.imaging.formats import SIGNATURE_BYTES, format_of
 
 # What operating systems, archivers and office programs leave behind.
 JUNK = re.compile(
@@ -23,6 +25,9 @@ PAPERWORK = re.compile(
     r"|(^|/)(licen[cs]e|readme|makefile))$",
     re.IGNORECASE,
 )
+# What iCloud, Nextcloud, ownCloud and odrive leave in the place of a file that is not downloaded.
+PLACEHOLDER = re.compile(r"(.*/)?(?:\.([^/]+)\.icloud|([^/]+)\.(?:nextcloud|owncloud|cloud))")
+READERS = 16  # threads that read the starts of files
 MASK = re.compile(r"(^|/)([^/]*[ _-])?(masks?|annotations?)/|[ _-]mask\.\w+$", re.IGNORECASE)
 
 
@@ -56,14 +61,18 @@ class Tree:
         self._prefix = root.uri.rstrip("/") + "/"
         # A workspace inside the source holds pictures of its own.
         own = f"{workspace}/".removeprefix(self._prefix) if workspace and workspace != root else "/"
-        self.files = [file for file in files if not (JUNK.search(file.path) or file.path.startswith(own))]
+        files = [file for file in files if not file.path.startswith(own)]
+        stubs = {file.path: found for file in files if (found := PLACEHOLDER.fullmatch(file.path))}
+        meant = ((found[1] or "") + (found[2] or found[3]) for found in stubs.values())
+        self.placeholders = [path for path in meant if is_image(path) and not JUNK.search(path)]  # the photos' paths
+        self.files = [file for file in files if not (JUNK.search(file.path) or file.path in stubs)]
         self._elsewhere: dict[str, dict[str, list[Listed]]] = {}
 
     @classmethod
     def around(cls, sheet: Location, written: Iterable[str], workspace: Location | None = None) -> "Tree":
         """Only the folders that the sheet mentions, for it may lie in a home folder."""
         root = sheet.parent
-        mentioned = {name_key(part) for path in written for part in re.split(r"[/\\]", path)[:-1]}
+        mentioned = {name_key(part) for path in written for part in re.split(r"[/\\]", path)[:-1]} | {"annotations"}
         files = list_folder(root, recursive=False)
         for name in root.names():
             if name_key(name) in mentioned and (root / name).is_folder():
@@ -71,10 +80,23 @@ class Tree:
         return cls(root, files, workspace)
 
     def images(self) -> list[Listed]:
-        return [file for file in self.files if is_image(file.path) and not MASK.search(file.path)]
+        """The photos, by their suffix or, where that says nothing, by their first bytes."""
+        found = (file for file in self.files if is_image(file.path) or self._unnamed.get(file.path))
+        return [file for file in found if not MASK.search(file.path)]
 
-    def unsupported(self) -> list[Listed]:
-        return [file for file in self.files if not (is_image(file.path) or PAPERWORK.search(file.path))]
+    def unsupported(self) -> list[str]:
+        return [path for path, announced in self._unnamed.items() if not announced]
+
+    def start_of(self, path: str, length: int) -> bytes:
+        """A file's first bytes; none if it is gone or may not be read."""
+        file = self.root / path if not path.startswith(("/", S3)) else Location(path)
+        try:
+            with file.filesystem.open_input_file(file.path) as opened:
+                return opened.read(min(length, opened.size()))
+        except (FileNotFoundError, PermissionError):
+            return b""
+        except OSError as error:
+            raise UserError(f"Cannot read {file}: {error}. Nothing was changed; run the command again.") from None
 
     def at(self, path: str) -> list[Listed]:
         """The file at a relative path, in any letter case; several if only their case differs."""
@@ -113,6 +135,14 @@ class Tree:
             )
         found = self._elsewhere[folder].get(name_key(name), [])
         return [file for file in found if posixpath.basename(file.path) == name] or found
+
+    @cached_property
+    def _unnamed(self) -> dict[str, str | None]:
+        """The image format, if any, of each file whose suffix is neither a photo's nor a document's."""
+        paths = [file.path for file in self.files if not (is_image(file.path) or PAPERWORK.search(file.path))]
+        with ThreadPoolExecutor(READERS) as threads:
+            starts = threads.map(lambda path: self.start_of(path, SIGNATURE_BYTES), paths)
+            return dict(zip(paths, map(format_of, starts), strict=True))
 
     @cached_property
     def _by_path(self) -> dict[str, list[Listed]]:

@@ -1,21 +1,28 @@
-"""The bytes of an image file to upright 8-bit RGB pixels."""
+"""The bytes of an image file to upright 8-bit sRGB pixels. A format is known by its content."""
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from colpo_core.errors import UserError
+from colpo_core.imaging.colour import conversion_of
+from colpo_core.imaging.formats import TOO_LARGE, BadImage, check_size, format_of, why_no_image
+from colpo_core.imaging.jpeg_ending import with_end_marker
 
-MAX_PIXELS = 80_000_000
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+DICOM_SUFFIXES = frozenset({".dcm", ".dicom"})
+SUFFIXES = DICOM_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"),
+    *(".heic", ".heif", ".hif", ".avif"),
+}
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF")
 _PNG_BIT_DEPTH_OFFSET = 24
 _PNG_METADATA = (b"eXIf", b"exif", b"adobe.xmp")
-_TOO_LARGE = f"the image is over the limit of {MAX_PIXELS // 1_000_000} megapixels"
 
 # The libraries warn of odd metadata and of large images, naming no file. Either is harmless or becomes
 # a BadImage. The filters are set once because `catch_warnings` is unsafe in the threads that decode.
@@ -24,50 +31,120 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
 
 
-class BadImage(UserError):
-    """A file that cannot be used as an image. The message is the reason, without a path."""
+class Header(NamedTuple):
+    format: str
+    width: int  # of the upright photo
+    height: int
+    orientation: int  # EXIF's; 1 where the stored pixels are upright
+    recoloured: bool  # it declares another colour space than sRGB, and `decode` converts it
+
+
+def read_header(data: bytes) -> Header:
+    """What is known of an image without decoding it. Raises BadImage."""
+    with _reading():
+        if format_of(data) == "DICOM":
+            from colpo_core.imaging.dicom import DicomPhoto
+
+            photo, sample = DicomPhoto(data), Image.new("RGB", (1, 1))
+            sample.info["icc_profile"] = photo.profile
+            return Header("DICOM", *photo.size, 1, conversion_of(sample, data) is not None)
+        return _header(_open(data), data)
 
 
 def image_size(data: bytes) -> tuple[int, int]:
     """The upright width and height, from the header."""
-    image = _open(data)
-    width, height = image.size
-    # Pillow reports a TIFF's size upright already. Its PNG reader decodes the file to look for EXIF.
-    if image.format == "TIFF" or (image.format == "PNG" and not any(mark in data for mark in _PNG_METADATA)):
-        return width, height
-    return (height, width) if _orientation(image) in (5, 6, 7, 8) else (width, height)
+    header = read_header(data)
+    return header.width, header.height
 
 
 def decode(data: bytes, at_least: int | None = None) -> np.ndarray:
-    """Upright RGB uint8 pixels. A JPEG may come out smaller, with both sides `at_least` long."""
-    image = _open(data)
+    """Upright sRGB uint8 pixels. A JPEG may come out smaller, with both sides `at_least` long. Raises BadImage."""
+    with _reading():
+        image = _load(_open(data), data, at_least)
+        to_srgb = conversion_of(image, data)
+        if to_srgb is None:
+            return _to_rgb(image, data)
+        return np.array(to_srgb(_upright(image) if image.mode == "CMYK" else Image.fromarray(_to_rgb(image, data))))
+
+
+def stored_samples(data: bytes) -> tuple[np.ndarray, Header]:
+    """Upright grey levels, palette indices or RGB colours, neither scaled nor converted, as a mask needs them."""
+    with _reading():
+        image = _open(data)
+        header, image = _header(image, data), _load(image, data, None)
+        if image.mode == "P" and not image.has_transparency_data and _first_colour_is_black(image):
+            return np.array(_upright(image)), header
+        if image.mode in ("1", "L", "I", "F") or image.mode.startswith("I;"):
+            return np.array(_upright(image.convert("L") if image.mode == "1" else image)), header
+        colours = _to_rgb(image, data)
+        if image.has_transparency_data and not colours.any():  # painted in black on a transparent ground
+            alpha = np.array(_upright(image).convert("RGBA"))[..., 3]
+            return (alpha if alpha.min() == 0 else colours), header
+        return colours, header
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        if image.format == "TIFF":
-            _check_tiff(image, data)
-        if at_least is not None:
-            image.draft(None, (at_least, at_least))
-        image.load()
-        return _to_rgb(image, data)
-    except (BadImage, MemoryError):
+        yield
+    except (BadImage, MemoryError, ImportError):
         raise
-    except Exception as error:  # Pillow's readers raise many types on damaged input.
-        raise BadImage(f"the file is truncated or damaged ({error})") from error
+    except Image.DecompressionBombError as error:
+        raise BadImage(TOO_LARGE) from error
+    except Exception as error:  # The readers raise many types on damaged input.
+        raise BadImage(f"the file is truncated or damaged ({' '.join(str(error).split())})") from error
 
 
 def _open(data: bytes) -> Image.Image:
-    if not data:
-        raise BadImage("the file is empty")
-    try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-    except Image.DecompressionBombError as error:
-        raise BadImage(_TOO_LARGE) from error
-    except UnidentifiedImageError as error:
-        raise BadImage("the file is not a readable JPEG, PNG, TIFF, BMP or WebP image") from error
-    except Exception as error:
-        raise BadImage(f"the file is truncated or damaged ({error})") from error
-    if image.width * image.height > MAX_PIXELS:
-        raise BadImage(f"{_TOO_LARGE} ({image.width} x {image.height})")
+    # The HEIC and DICOM libraries are imported on first use, so that a start does not wait for them.
+    announced = format_of(data)
+    if announced == "DICOM":
+        from colpo_core.imaging.dicom import DicomPhoto
+
+        photo = DicomPhoto(data)
+        image = Image.fromarray(photo.pixels())
+        image.info["icc_profile"] = photo.profile
+    elif announced == "HEIF":
+        from pi_heif import HeifImageFile
+
+        image = HeifImageFile(io.BytesIO(data))
+    else:
+        try:
+            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        except UnidentifiedImageError as error:
+            raise BadImage(why_no_image(data)) from error
+    check_size(*image.size)
     return image
+
+
+def _header(image: Image.Image, data: bytes) -> Header:
+    # Pillow's PNG reader decodes the file to look for EXIF, and it reports a TIFF's size upright already.
+    is_plain_png = image.format == "PNG" and not any(mark in data for mark in _PNG_METADATA)
+    orientation = 1 if is_plain_png else _orientation(image)
+    width, height = image.size[::-1] if orientation in (5, 6, 7, 8) and image.format != "TIFF" else image.size
+    return Header(image.format or "DICOM", width, height, orientation, conversion_of(image, data) is not None)
+
+
+def _load(image: Image.Image, data: bytes, at_least: int | None) -> Image.Image:
+    if image.format == "TIFF":
+        _check_tiff(image, data)
+    if at_least is not None and image.format != "HEIF":  # whose draft is a thumbnail
+        image.draft(None, (at_least, at_least))
+    try:
+        image.load()
+    except OSError as error:
+        if image.format == "JPEG" and "truncated" in str(error) and (whole := with_end_marker(data)):
+            return _load(_open(whole), whole, at_least)
+        raise
+    return image
+
+
+def _first_colour_is_black(image: Image.Image) -> bool:
+    return not any((image.getpalette() or [0])[:3])
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    return image if _orientation(image) == 1 else ImageOps.exif_transpose(image)
 
 
 def _check_tiff(image: Image.Image, data: bytes) -> None:
@@ -93,8 +170,7 @@ def _to_rgb(image: Image.Image, data: bytes) -> np.ndarray:
         flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
         deep = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
         return cv2.cvtColor(_to_8_bits(np.asarray(deep)), cv2.COLOR_BGR2RGB)
-    if _orientation(image) != 1:
-        image = ImageOps.exif_transpose(image)
+    image = _upright(image)
     if image.mode.startswith(("I", "F")):
         return cv2.cvtColor(_to_8_bits(np.asarray(image)), cv2.COLOR_GRAY2RGB)
     if image.has_transparency_data:

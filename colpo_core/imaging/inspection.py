@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from colpo_core.imaging import fingerprint
-from colpo_core.imaging.decode import decode, image_size
+from colpo_core.imaging.decode import decode, read_header
 from colpo_core.imaging.resize import resize
 
 # Every photo is scored at one size, so that the scores do not depend on the camera's resolution.
@@ -24,6 +24,8 @@ class Inspection:
     """The fraction of the frame that is burnt out to white."""
     exposure: float
     """Mean brightness: 0 is black, 1 is white."""
+    recoloured: bool
+    """Whether its colour profile was converted to sRGB."""
     fingerprint: bytes
 
 
@@ -32,8 +34,11 @@ def inspect(data: bytes) -> Inspection:
     pixels = resize(decode(data, at_least=_SIDE), _SIDE, _SIDE)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     burnt_out = cv2.inRange(pixels, np.full(3, _GLARE_LEVEL), np.full(3, 255))
+    header = read_header(data)
     return Inspection(
-        *image_size(data),
+        header.width,
+        header.height,
+        recoloured=header.recoloured,
         blur=_blur(grey),
         glare=cv2.countNonZero(burnt_out) / burnt_out.size,
         exposure=cv2.mean(grey)[0] / 255,

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from colpo_core.datasets.rows import Listing
 from colpo_core.datasets.source import read_source
-from colpo_core.datasets.words import few
+from colpo_core.datasets.words import counted, few
 from colpo_core.errors import UserError
 from colpo_core.files import Location
+from colpo_core.imaging.masks import Frame
 from colpo_core.ingestion import copies, findings, rows
+from colpo_core.ingestion.masks import check_masks
 from colpo_core.ingestion.options import default_name, recall, to_remember
+from colpo_core.ingestion.recoloured import drop_stale_features
 from colpo_core.store.catalog import Dataset, Description, check_name, find_dataset, revise_dataset
 from colpo_core.store.forgotten import read_forgotten
 from colpo_core.store.tables import IMAGES, NEAR_COPIES, REJECTED
@@ -58,6 +61,9 @@ def ingest(
     patient_pattern: str | None = None,
     each_image_a_patient: bool | None = None,
     shared_ids: bool | None = None,
+    lesion_mask_value: str | int | None = None,
+    cervix_mask_value: str | int | None = None,
+    masks_drawn_on: Frame | None = None,
     keep_columns: Sequence[str] | None = None,
     new_root: bool = False,
     allow_empty: bool = False,
@@ -68,8 +74,8 @@ def ingest(
 ) -> Ingested:
     """Catalog a folder, or a sheet with a path column, as a dataset, or bring that dataset up to date.
 
-    An option left at None keeps its value from the dataset's last ingest. A `dry_run` reads names and sheets
-    only, and stores nothing.
+    An option left at None keeps its value from the dataset's last ingest. A `dry_run` reads names, sheets and
+    DICOM headers only, and stores nothing.
     """
     given = {
         "labels": labels,
@@ -84,6 +90,9 @@ def ingest(
         "patient_pattern": patient_pattern,
         "each_image_a_patient": each_image_a_patient,
         "shared_ids": shared_ids,
+        "lesion_mask_value": None if lesion_mask_value is None else str(lesion_mask_value),
+        "cervix_mask_value": None if cervix_mask_value is None else str(cervix_mask_value),
+        "masks_drawn_on": masks_drawn_on,
         "keep_columns": [keep_columns] if isinstance(keep_columns, str) else keep_columns,
     }
     space, place = open_workspace(workspace), Location.of(source)
@@ -111,7 +120,11 @@ def ingest(
         dataset = Dataset(name, description, tables | {NEAR_COPIES.name: NEAR_COPIES.of([])})
         return _summarise(dataset, listing, None, kept_out, [])
 
+    check_masks(listing, photos, description)
     contents = rows.read_contents(photos, description, before, reread)
+    if len(contents.unread) == len(photos):
+        _check_all_read(contents, "Nothing was changed.")
+    drop_stale_features(space, contents)
     attempts = []
 
     def revised(latest: Dataset | None) -> Dataset:
@@ -129,7 +142,17 @@ def ingest(
     revise_dataset(space, name, revised)
     summary, compared = attempts[-1]
     copies.catch_up(space, name, compared)
+    _check_all_read(contents, "The others are catalogued.")
     return summary
+
+
+def _check_all_read(contents: rows.Contents, outcome: str) -> None:
+    """A dataset that lacks good photos must not pass for a whole one."""
+    if unread := [f"{path} ({cause})" for path, cause in contents.unread.items()]:
+        raise UserError(
+            f"{counted(len(unread), 'photo')} could not be read in several attempts: {few(unread, 3)}. {outcome} "
+            "Run the command again once the storage answers or more memory is free, or move those files away."
+        )
 
 
 def _check_root(before: Dataset | None, root: Location, new_root: bool) -> None:

@@ -29,6 +29,8 @@ def recall(given: dict[str, Any], last: Description | None, root: Location) -> O
     given = {key: value for key, value in given.items() if value not in (None, (), [])}
     if given.get("each_image_a_patient") and given.get("patient_pattern", NONE) != NONE:
         raise UserError("--each-image-a-patient contradicts --patient-pattern. Pass one of them.")
+    if given.get("masks_drawn_on") not in (None, "upright", "stored"):
+        raise UserError(f'masks_drawn_on is "upright" or "stored", not "{given["masks_drawn_on"]}".')
     if given.get("labels", NONE) != NONE:
         given["labels"] = Location.of(given["labels"]).uri
     remembered = dict(last.options) if last else {}

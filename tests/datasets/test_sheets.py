@@ -1,8 +1,10 @@
 import datetime
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlwt
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -37,6 +39,7 @@ VARIANTS = {
     "index column": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "short last row": CLEAN.removesuffix(",\n"),
+    "Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "joined exports": CLEAN + CLEAN,
 }
 
@@ -71,6 +74,56 @@ def test_a_workbook_reads_as_it_is_shown(source):
     rows = [[path, int(patient), cin or None] for path, patient, cin in TABLE[1:]]
     source.workbook("sheet.XLSX", [["Study"], [], TABLE[0], *rows], edit)
     assert source.rows("sheet.XLSX") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("encoding", "title", "values"),
+    [
+        ("cp1252", "résultat", ("lésion", "bénin")),
+        ("cp1252", "befund", ("auffällig", "unauffällig")),
+        ("cp1252", "diagnóstico", ("lesión", "pequeña")),
+        ("cp1250", "wynik", ("prawidłowy", "zmiana złośliwa")),
+        ("cp1251", "результат", ("норма", "поражение")),
+    ],
+)
+def test_excel_on_windows_keeps_its_accents(source, encoding, title, values):
+    source.write(
+        "s.csv", f"path;patient;{title}\r\na/1.jpg;1;{values[0]}\r\na/2.jpg;2;{values[1]}\r\n".encode(encoding)
+    )
+    assert [labels for _, labels in source.rows("s.csv").values()] == [{title: value} for value in values]
+
+
+@pytest.mark.parametrize("name", ["sheet.xls", "sheet.ods"])
+def test_other_workbooks_read_like_a_clean_sheet(source, name):
+    rows = [*TABLE[1:4], ["b/2.jpg", 104, None]]
+    if name.endswith("ods"):
+        pd.DataFrame(rows, columns=TABLE[0]).to_excel(source.root / name, index=False, startrow=2, engine="odf")
+    else:
+        sheet = (book := xlwt.Workbook()).add_sheet("Study")
+        for row, values in enumerate([TABLE[0], *rows], 2):
+            for column, value in enumerate(values[:2] if row == 4 else values):
+                sheet.write(row, column, value)
+        sheet.merge(3, 4, 2, 2)
+        book.save(source.root / name)
+    assert source.rows(name) == source.rows() == EXPECTED
+
+
+def test_a_redcap_export_gives_her_values_to_her_photos(source):
+    source.write(
+        "redcap.csv",
+        "study_no,redcap_event_name,redcap_repeat_instrument,redcap_repeat_instance,redcap_data_access_group,"
+        "age,cin,file,biopsy\n"
+        "1,enrolment,,,north,41,,,\n1,month_0,,,,,CIN2,,\n1,month_0,photos,1,,,,a/1.jpg,\n1,month_6,photos,1,,,,a/2.jpg,\n"
+        "2,month_0,photos,1,,,,b/2.jpg,\n2,month_0,biopsies,1,,,,,CIN1\n2,month_0,biopsies,2,,,,,CIN3\n3,enrolment,,,,35,,,\n",
+    )
+    listing = source.read("redcap.csv")
+    assert [(p.patient, p.visit, p.site, p.labels) for p in listing.photos] == [
+        ("1", "month_0", "north", {"age": "41", "cin": "CIN2"}),
+        ("1", "month_6", "north", {"age": "41"}),
+        ("2", "month_0", None, {}),
+    ]
+    assert (listing.left_out, listing.rows_without_photo) == ({}, ["row 9: no path"])
+    assert "disagree: biopsy (1)" in listing.notes[0]
 
 
 def test_of_two_worksheets_the_user_names_one(source):
@@ -116,8 +169,7 @@ def test_all_problems_are_reported_at_once_with_their_rows(source):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("s.csv", CLEAN.encode("cp1252"), "row 4: the text is not UTF-8"),
-        ("s.csv", CLEAN.encode("utf-16"), "not UTF-8"),
+        ("s.csv", b"path,patient\n" + bytes(range(256)), "zero bytes"),
         ("s.csv", "", "is empty"),
         ("s.csv", "path,patient\n", "no rows"),
         ("s.csv", CLEAN.replace("CIN1", '"CIN1'), "row 4: a quotation mark"),

@@ -1,21 +1,14 @@
-import io
 from pathlib import Path
 
-import numpy as np
 import pytest
-from PIL import Image
 
 from colpo_core.imaging.synthetic import synthetic_photo
+from tests import photos
 
 
 @pytest.fixture(scope="session")
 def encode():
-    def encode(image, kind="JPEG", **options):
-        file = io.BytesIO()
-        (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
-        return file.getvalue()
-
-    return encode
+    return photos.encode
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 import io
+import plistlib
 import struct
 import zlib
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -10,12 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from colpo_core.imaging.decode import BadImage, decode, image_size
+from colpo_core.imaging.decode import BadImage, decode, image_size, read_header
+from tests.photos import RED_FOR_GREEN, SRGB
 
 # pytest undoes the filters that the module sets on import.
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.Image", "ignore:::PIL.TiffImagePlugin")
 
-FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP"]
+FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP", "AVIF", "HEIF"]
 STORED = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -64,11 +67,11 @@ def test_transparent_pixels_are_black(encode):
     assert not decode(encode(Image.new("RGBA", (8, 8), (255, 0, 255, 0)), "PNG")).any()
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
 @pytest.mark.parametrize("orientation", STORED)
 def test_photos_come_out_upright(encode, photo, kind, orientation):
     stored = Image.fromarray(photo).transpose(STORED[orientation])
-    data = encode(stored, kind, exif=exif(orientation), compress_level=0)
+    data = encode(stored, kind, exif=exif(orientation).tobytes(), compress_level=0)
     assert_looks_like(decode(data), photo)
     assert image_size(data) == (320, 240)
 
@@ -121,6 +124,17 @@ def test_a_jpeg_whose_end_was_never_written_is_refused(encode, photo):
         decode(data[: len(data) // 2].ljust(len(data), b"\0"))
 
 
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"subsampling": 0}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixel(encode, photo, options):
+    data = encode(photo[96:144, 128:176], **options)
+    whole = decode(data)
+    for ending in (data[:-1], data[:-2], data[:-2] + bytes(100)):
+        assert np.array_equal(decode(ending), whole)
+    for length in range(data.index(b"\xff\xda"), len(data) - 2):
+        with suppress(BadImage):
+            assert np.array_equal(decode(data[:length]), whole), f"{length} of {len(data)} bytes"
+
+
 def test_tiffs_from_scientific_software_are_read_quietly_or_refused(photo, capfd):
     def tiff(samples, **options):
         file = io.BytesIO()
@@ -138,16 +152,52 @@ def test_tiffs_from_scientific_software_are_read_quietly_or_refused(photo, capfd
 
 
 def test_the_reason_is_named(encode, photo):
-    for data, reason in [(b"", "empty"), (b"patient,finding", "not a"), (encode(photo, "GIF"), "not a")]:
+    for data, reason in [
+        (b"", "empty"),
+        (b"patient,finding", "not a"),
+        (encode(photo, "GIF"), "not a"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
+        (plistlib.dumps({"NSURLNameKey": "1.jpg"}, fmt=plistlib.FMT_BINARY), "placeholder"),
+        (bytes(5000), "placeholder"),
+    ]:
         with pytest.raises(BadImage, match=reason):
             decode(data)
 
 
-@pytest.mark.parametrize("side", [9_000, 10_000, 60_000])
-def test_the_pixel_limit_is_applied_to_the_header(side):
-    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    with pytest.raises(BadImage, match="80 megapixels"):
+@pytest.mark.parametrize(
+    ("width", "height", "limit"),
+    [*((side, side, "80 megapixels") for side in (9_000, 10_000, 60_000)), (1, 70_000_000, "65,535 pixels a side")],
+)
+def test_the_limits_are_applied_to_the_header(width, height, limit):
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
+    with pytest.raises(BadImage, match=limit):
         decode(b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", b""))
+
+
+def test_a_heic_that_claims_a_huge_frame_is_refused(encode, photo):
+    data = encode(photo, "HEIF")
+    at = data.index(b"ispe") + 8
+    with pytest.raises(BadImage, match="limit"):
+        decode(data[:at] + struct.pack(">II", 20_000, 20_000) + data[at + 8 :])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
+def test_a_colour_profile_is_applied_and_srgb_changes_nothing(encode, photo, kind):
+    swapped = encode(photo[..., [1, 0, 2]], kind, icc_profile=RED_FOR_GREEN)
+    assert_looks_like(decode(swapped), photo)
+    assert read_header(swapped).recoloured
+    for profile in (SRGB, b"damaged" * 30):
+        data = encode(photo, kind, icc_profile=profile)
+        assert np.array_equal(decode(data), decode(encode(photo, kind))) and not read_header(data).recoloured
+
+
+def test_display_p3_without_a_profile_is_converted(encode):
+    red_of_srgb = np.full((64, 64, 3), (234, 51, 35), np.uint8)
+    options = {"color_primaries": 12, "transfer_characteristics": 13, "matrix_coefficients": 0, "full_range_flag": 1}
+    data = encode(red_of_srgb, "HEIF", quality=-1, chroma=444, **options)
+    assert np.abs(decode(data).astype(int) - (255, 0, 0)).max() <= 3
+    with pytest.raises(BadImage, match="HDR"):
+        decode(encode(red_of_srgb, "HEIF", **options | {"transfer_characteristics": 16, "matrix_coefficients": 6}))
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -90,7 +90,7 @@ def test_an_image_that_kills_its_process_costs_only_itself(clinic, monkeypatch):
     monkeypatch.setattr(
         ingest_files,
         "inspect",
-        lambda data: os.kill(os.getpid(), signal.SIGKILL) if data == poison else inspect(data),
+        lambda data: os.kill(os.getpid(), signal.SIGSEGV) if data == poison else inspect(data),
     )
     result = ingest(clinic)
     assert (result.images, result.rejections) == (3, {"a/2.jpg": ingest_files.CRASHED})
@@ -177,6 +177,60 @@ def test_content_that_crashed_extraction_stays_rejected(clinic, opened):
     assert ingest(clinic).rejections == ingest(clinic).rejections == {"b/1.jpg": "crashed"}
     photo(clinic / "b/1.jpg", 10)
     assert not ingest(clinic).rejections
+
+
+@pytest.mark.parametrize(("reason", "reread"), [("it crashes the decoder", False), ("a proven crash", True)])
+def test_a_photo_that_a_job_rejected_comes_back(clinic, opened, reason, reread):
+    ingest(clinic)
+    verdict = REJECTED.of([{"path": "b/1.jpg", "reason": reason, "image_id": sha256(clinic / "b/1.jpg")}])
+    revise_dataset(open_workspace(), "clinic", lambda old: replace(old, tables={**old.tables, "rejected": verdict}))
+    result = ingest(clinic, reread=reread)
+    assert (result.images, result.rejections) == (4, {})
+
+
+def failing(clinic, monkeypatch, fail, times):
+    """Makes the reading of a/2.jpg fail in its worker, so many times."""
+    poison, tally = (clinic / "a/2.jpg").read_bytes(), clinic.parent / "tally"
+    tally.write_text("")
+
+    def look(data):
+        if data == poison and len(tally.read_text()) < times:
+            tally.write_text(tally.read_text() + "x")
+            fail()
+        return inspect(data)
+
+    monkeypatch.setattr(ingest_files, "PAUSES", (0, 0))
+    monkeypatch.setattr(ingest_files, "inspect", look)
+
+
+@pytest.mark.parametrize("fail", [lambda: os.kill(os.getpid(), signal.SIGKILL), lambda: bytes(2**62)])
+def test_a_passing_failure_is_retried(clinic, monkeypatch, fail):
+    failing(clinic, monkeypatch, fail, times=2)
+    result = ingest(clinic)
+    assert (result.images, result.rejections) == (4, {})
+
+
+def test_a_failure_that_lasts_rejects_nothing_and_says_so(clinic, monkeypatch):
+    ingest(clinic)
+    first = sha256(clinic / "a/2.jpg")
+    photo(clinic / "a/2.jpg", 10)
+    photo(clinic / "b/1.jpg", 11)
+    failing(clinic, monkeypatch, lambda: os.read(-1, 1), times=3)
+    with pytest.raises(UserError, match=r"1 photo could not be read.*a/2\.jpg.*others are catalogued"):
+        ingest(clinic)
+    ids = dict(stored(IMAGES, "path", "image_id"))
+    assert (ids["a/2.jpg"], ids["b/1.jpg"], stored(REJECTED, "path")) == (first, sha256(clinic / "b/1.jpg"), [])
+    assert ingest(clinic).changes == Changes(changed=["a/2.jpg"])
+
+
+def test_a_decoder_that_never_returns_costs_only_its_file(clinic, monkeypatch):
+    def spin():
+        assert signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)[0] > 0  # shortens the limit that is running
+        while True:
+            pass
+
+    failing(clinic, monkeypatch, spin, times=9)
+    assert ingest(clinic).rejections == {"a/2.jpg": ingest_files.TOO_SLOW}
 
 
 def test_conflicts_go_by_patient_site_and_visit(clinic, opened):
