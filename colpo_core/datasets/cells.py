@@ -6,6 +6,7 @@ import io
 import os
 import re
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -124,19 +125,24 @@ def _other_workbook(name: str, data: bytes) -> dict[str, Grid]:
     """XLSX stays with openpyxl, which alone tells of number formats and of formulas with no result."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+    is_xls = name.lower().endswith(".xls")
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        sheets = {title: book.get_sheet_by_name(title) for title in visible}
+        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=is_xls) for title in visible}
+        content = b"" if is_xls else zipfile.ZipFile(io.BytesIO(data)).read("content.xml")
     except Exception as error:
         raise UserError(
             f"{name} is damaged, protected by a password or no workbook ({error}). Save it as XLSX or CSV."
         ) from None
+    if re.search(rb'number-rows-spanned="(?!1")', content):  # calamine would leave the lower rows blank
+        raise UserError(f"{name} has cells that are merged across rows. Unmerge them, or save it as XLSX.")
     grids = {}
     for title, sheet in sheets.items():
         rows = enumerate(sheet.to_python(skip_empty_area=False), 1)
         cells = {(row, at): _text(value) for row, values in rows for at, value in enumerate(values, 1) if value != ""}
-        merged = [(top + 1, bottom + 1, left + 1) for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()]
+        ranges = sheet.merged_cell_ranges if is_xls else None
+        merged = [(top + 1, bottom + 1, left + 1) for (top, left), (bottom, _) in ranges or ()]
         grids[title] = _grid(cells, merged)
     return grids
 

@@ -43,9 +43,8 @@ def read_region(file: Location, column: str, photo_path: str, photo: Header, opt
     if not is_outline_file(file.name):
         mask = parse_mask(file.read())
         if not chosen and len(mask.values) > 1:
-            raise BadImage(
-                f"it has the values {few(list(mask.values))}. Ingest with {value_option(column)} VALUE to name the region"
-            )
+            values = few(list(mask.values))
+            raise BadImage(f"it has the values {values}. Name the region's at ingest with {value_option(column)} VALUE")
         return mask_region(mask, photo, chosen or list(mask.values), options)
     if not (drawing := _drawing_of(read_drawings(file), photo_path)):
         raise BadImage(f"it has no outlines for {photo_path}")

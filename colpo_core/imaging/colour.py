@@ -63,5 +63,5 @@ def _mix_channels(matrix: np.ndarray, image: Image.Image) -> Image.Image:
     """Apply a matrix to linear light, with sRGB's curve on both sides."""
     levels = np.linspace(0, 1, 256, dtype=np.float32)
     light = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
-    mixed = cv2.transform((light * 65535).round().astype(np.uint16)[np.asarray(image)], matrix)
+    mixed = cv2.transform((light * 65535).round().astype(np.uint16)[np.asarray(image)], matrix).astype(np.uint16)
     return Image.fromarray(np.interp(np.linspace(0, 1, 65536), light, np.arange(256)).round().astype(np.uint8)[mixed])

@@ -62,7 +62,7 @@ def same_value(one: str, other: str) -> bool:
 def lay_on_photo(region: np.ndarray, photo: Header, frame: Frame | None) -> np.ndarray:
     """The region as it lies on the upright photo. `frame` is needed only where the shapes cannot tell."""
     transposed, axes = _TO_UPRIGHT.get(photo.orientation, (0, []))
-    turned = np.flip(region.T if transposed else region, axes)
+    turned = np.flip(region.T if transposed else region, tuple(axes))
     fits = {name: one for name, one in (("upright", region), ("stored", turned)) if _has_shape(one, photo)}
     if not fits:
         raise BadImage(

@@ -108,6 +108,13 @@ def test_other_workbooks_read_like_a_clean_sheet(source, name):
     assert source.rows(name) == source.rows() == EXPECTED
 
 
+def test_rows_merged_in_an_ods_file_are_not_taken_for_blanks(source):
+    frame = pd.DataFrame(TABLE[1:], columns=TABLE[0]).set_index(["patient", "path"])
+    frame.to_excel(source.root / "sheet.ods", engine="odf")
+    with pytest.raises(UserError, match="merged across rows"):
+        source.read("sheet.ods")
+
+
 def test_a_redcap_export_gives_her_values_to_her_photos(source):
     source.write(
         "redcap.csv",
