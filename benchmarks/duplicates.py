@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cv2
+import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from colpo_core.imaging.duplicates import near_copies
@@ -33,6 +34,12 @@ def trim(image: Image.Image, left: float, top: float, right: float, bottom: floa
 
 def tilt(image: Image.Image, degrees: float) -> Image.Image:
     return image.rotate(degrees, Image.Resampling.BILINEAR)
+
+
+def shifted(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """Moved by up to 2% of the frame, as the frames of a clip are."""
+    right, down = random.uniform(-0.02, 0.02, 2) * image.size
+    return image.rotate(0, Image.Resampling.BILINEAR, translate=(right, down))
 
 
 def framed(image: Image.Image) -> Image.Image:

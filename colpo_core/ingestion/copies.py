@@ -30,7 +30,15 @@ def with_near_copies(dataset: Dataset, before: Dataset | None, others: list[Data
     # A large group of copies may have hung together through a photo that is gone.
     orphans = {each for pair in copy_pairs(before) if not present.issuperset(pair) for each in pair} & present
     new = (image_ids(dataset) - image_ids(before)) | orphans
-    return _with_pairs(dataset, kept + _search(new, [dataset, *others]))
+    # Apart, so that no two of our photos hang together through another dataset's alone.
+    ours, datasets = new & image_ids(dataset), [dataset, *others]
+    return _with_pairs(dataset, kept + _search(ours, datasets) + _search(new - ours, datasets))
+
+
+def search_again(workspace: Workspace, name: str) -> None:
+    """Find a dataset's pairs anew, after a deletion took out photos that a large group may have hung together by."""
+    others = other_datasets(workspace, name)
+    revise_dataset(workspace, name, lambda dataset: dataset and with_near_copies(dataset, None, others))
 
 
 def catch_up(workspace: Workspace, name: str, compared: set[str]) -> None:

@@ -6,7 +6,9 @@ from PIL import Image, ImageOps
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from benchmarks.duplicates import EDITS, fingerprint, framed
+from benchmarks.duplicates import EDITS, fingerprint, framed, shifted, tilt
+from colpo_core.imaging import duplicates
+from colpo_core.imaging.alignment import is_copy
 from colpo_core.imaging.duplicates import near_copies
 from colpo_core.imaging.inspection import inspect
 from colpo_core.imaging.synthetic import synthetic_photo
@@ -64,6 +66,25 @@ def test_hundreds_of_copies_form_one_group_without_all_their_pairs(prints):
     _, groups = connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(150, 150)))
     assert set(groups) == {0}
     assert len(pairs) < 150 * 10
+
+
+def groups_of(pairs, count):
+    return connected_components(coo_array((np.ones(len(pairs)), np.transpose(pairs)), shape=(count, count)))[1].tolist()
+
+
+def test_frames_and_rotated_copies_are_grouped_with_about_one_check_each(images, monkeypatch):
+    random, checks = np.random.default_rng(0), []
+    frames = [shifted(images[0], random) for _ in range(40)] + [shifted(images[1], random) for _ in range(40)]
+    frames += [tilt(images[2].resize((240, 240)), degrees) for degrees in range(0, 360, 9)]
+    monkeypatch.setattr(duplicates, "is_copy", lambda *pair: checks.append(pair) or is_copy(*pair))
+    assert groups_of(near_copies([fingerprint(frame) for frame in frames]), 120) == [0] * 40 + [1] * 40 + [2] * 40
+    assert len(checks) < 2 * len(frames)
+
+
+def test_new_copies_hang_together_without_the_known_ones(prints):
+    pairs = near_copies([prints[0]] * 20, [prints[0]] * 3)
+    assert set(groups_of([pair for pair in pairs if pair[1] < 20], 20)) == {0}
+    assert {j for _, j in pairs} >= {20, 21, 22}
 
 
 def test_each_of_many_new_copies_is_paired_with_the_known_photo(prints):

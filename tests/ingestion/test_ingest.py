@@ -1,8 +1,10 @@
 import hashlib
+import itertools
 import json
 import os
 import shutil
 import signal
+from collections import Counter
 from dataclasses import replace
 
 import psutil
@@ -11,6 +13,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from colpo_core.cli.ingest import ingest as ingest_command
+from colpo_core.cohorts.patients import grouped
 from colpo_core.errors import UserError
 from colpo_core.imaging.inspection import inspect
 from colpo_core.imaging.synthetic import synthetic_photo
@@ -277,3 +280,24 @@ def test_two_ingests_at_once_find_each_others_copies(clinic, opened, monkeypatch
     monkeypatch.setattr(ingest_copies, "near_copies", search_while_another_commits)
     ingest(clinic)
     assert stored(NEAR_COPIES, "image_id", "other_image_id") == [(sha256(clinic / "a/1.jpg"), sha256(other / "1.jpg"))]
+
+
+def test_a_large_group_of_copies_outlasts_the_photos_that_it_hung_together_by(clinic, opened):
+    folder = clinic.parent / "copies"
+    for number in range(12):
+        photo(folder / f"{number}.jpg", 0, (320 + number, 240))
+
+    def groups():
+        return grouped(read_dataset(open_workspace(), "copies")).fold_group.nunique()
+
+    ingest(folder, each_image_a_patient=True)
+    (hub, _), *_ = Counter(
+        itertools.chain(*stored(NEAR_COPIES, "image_id", "other_image_id", name="copies"))
+    ).most_common()
+    next(file for file in folder.iterdir() if sha256(file) == hub).unlink()
+    assert (ingest(folder).images, groups()) == (11, 1)
+    revise_dataset(
+        open_workspace(), "copies", lambda old: replace(old, tables={**old.tables, "near_copies": NEAR_COPIES.of([])})
+    )
+    ingest_copies.search_again(open_workspace(), "copies")
+    assert groups() == 1
