@@ -51,6 +51,7 @@ IMAGES = _table(
     lesion_mask=TEXT,
     bytes=pa.int64(),
     modified_ns=pa.int64(),
+    recoloured=pa.bool_(),
 )
 LABELS = _table(
     "labels",
@@ -241,6 +242,7 @@ TABLES = {
 
 # Files of format 1 lack these columns. They are read as null, so no stored file has to be rewritten.
 ADDED_COLUMNS = {
+    IMAGES.name: ("recoloured",),
     REJECTED.name: ("patient", "site"),
     FEATURES.name: ("wap", "colour", "box"),
     PREDICTIONS.name: ("case_probabilities",),
