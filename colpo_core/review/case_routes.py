@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from string import digits
 from typing import Annotated
 
 import numpy as np
@@ -98,10 +97,10 @@ def evidence(asking: Asking, kind: Kind, name: str, key: str, image_id: str) -> 
 
 
 def _with_keys(choices: list[str]) -> dict[str, str | None]:
-    """The digit that chooses each value. Where values are numbers, a digit means itself and never a place."""
+    """The digits that choose each value. Where values are numbers, a number means itself and never a place."""
     if any(value.isdecimal() for value in choices):
-        return {value: value if value in set(digits) else None for value in choices}
-    return {value: str(place) if place < 10 else None for place, value in enumerate(choices, start=1)}
+        return {value: value if value.isdecimal() else None for value in choices}
+    return {value: str(place) for place, value in enumerate(choices, start=1)}
 
 
 def _seen(found: Case, image_id: str) -> Photo:

@@ -81,7 +81,8 @@ def describe(library: Library, source: Source, rows: Sequence[int] | np.ndarray,
 
 
 def case_name(row: dict[str, Any]) -> str:
-    return f"{row['patient']}, visit {row['visit']}" if row["visit"] else row["patient"]
+    name = f"Patient {row['patient']}" if row["patient"].isdecimal() else row["patient"]
+    return f"{name}, visit {row['visit']}" if row["visit"] else name
 
 
 def _case(source: Source, case: dict[str, Any], rows: list[dict[str, Any]], log: list[dict[str, Any]]) -> Case:

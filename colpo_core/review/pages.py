@@ -17,10 +17,9 @@ from colpo_core.errors import UserError
 from colpo_core.report.wording import number
 from colpo_core.review.cases import Case, Reviewer, describe
 from colpo_core.review.catalog import Catalog
-from colpo_core.review.library import Kind, Library, kept
+from colpo_core.review.library import Kind, Library
 from colpo_core.review.models import Models
 from colpo_core.review.pictures import Size, as_jpeg
-from colpo_core.review.problems import conflicts
 from colpo_core.review.similar import Similar
 from colpo_core.review.sources import Source
 from colpo_core.store.workspace import Workspace
@@ -54,7 +53,7 @@ class Services:
     def __init__(self, workspace: Workspace, always_blind: bool) -> None:
         self.workspace, self.always_blind = workspace, always_blind
         self.library, self.models = Library(workspace), Models(workspace)
-        self.similar, self.conflicts = Similar(self.library), kept(conflicts, 2)
+        self.similar = Similar(self.library)
         self._jpegs = {"small": lru_cache(2000)(_jpeg), "screen": lru_cache(64)(_jpeg), "full": _jpeg}
 
     def jpeg(self, catalog: Catalog, image_id: str, size: Size) -> bytes:

@@ -10,15 +10,29 @@ import pandas as pd
 import pyarrow as pa
 
 from colpo_core.datasets.words import results
+from colpo_core.review.cases import case_name
 from colpo_core.review.catalog import Catalog
 from colpo_core.review.library import Library
 from colpo_core.store.sql import query
+from colpo_core.store.tables import LABELS
 
-# Each pair once, and first those that join two patients, which put one woman on both sides of a careless split.
+# Each pair once. First come those that differ in a finding, and then those that join two patients.
 _COPIES = """
-    SELECT path, other_dataset, other_path, exact FROM duplicates SEMI JOIN chosen USING (dataset)
-    WHERE other_dataset <> dataset OR path < other_path
-    ORDER BY (dataset, patient) = (other_dataset, other_patient), length(patient), path, other_dataset, other_path
+    WITH pairs AS (
+        FROM duplicates WHERE dataset = (SELECT name FROM chosen) AND (other_dataset <> dataset OR path < other_path)
+    ),
+    differing AS (
+        SELECT pairs.path, other_dataset, other_path, list(a.target ORDER BY a.target) AS differing
+        FROM pairs
+        JOIN labels a ON (a.dataset, a.path) = (pairs.dataset, pairs.path)
+        JOIN labels b ON (b.dataset, b.path, b.target) = (other_dataset, other_path, a.target) AND b.value <> a.value
+        SEMI JOIN findings x ON (x.target, x.value) = (a.target, a.value)
+        SEMI JOIN findings y ON (y.target, y.value) = (b.target, b.value)
+        GROUP BY ALL
+    )
+    SELECT path, patient, other_dataset, other_path, other_patient, exact, differing
+    FROM pairs LEFT JOIN differing USING (path, other_dataset, other_path)
+    ORDER BY differing IS NULL, (dataset, patient) = (other_dataset, other_patient), length(patient), path, other_path
 """
 
 
@@ -26,25 +40,32 @@ _COPIES = """
 class Pair:
     photos: list[dict[str, Any]]  # two of `Catalog.photos`, with `dataset` and their case's `address`
     exact: bool
+    differing: list[str]  # the label columns in which their findings differ
 
     @property
     def same_patient(self) -> bool:
         first, second = ((photo["dataset"], photo["patient_number"]) for photo in self.photos)
         return first == second
 
-    @property
-    def differing(self) -> list[str]:
-        """The label columns in which the two have different values."""
-        first, second = (photo["labels"] for photo in self.photos)
-        return [name for name in first if second.get(name, first[name]) != first[name]]
 
+@dataclass(frozen=True)
+class Problems:
+    copies: pa.Table
+    shared: pa.Table  # of the copies whose findings differ, one for each two patients
+    visits: pd.DataFrame  # the `case_id` and `target` of each visit whose photos have different findings
 
-def copies(library: Library, catalog: Catalog) -> pa.Table:
-    return query(library.workspace, _COPIES, {"chosen": pa.table({"dataset": [catalog.name]})})
+    @classmethod
+    def of(cls, library: Library, catalog: Catalog) -> Problems:
+        stated = [{"target": one, "value": value} for one in catalog.targets for value in results(catalog.columns[one])]
+        extra = {"chosen": pa.table({"name": [catalog.name]}), "findings": LABELS.of(stated)}
+        copies = query(library.workspace, _COPIES, extra)
+        differing = copies.filter(copies["differing"].is_valid())
+        repeated = differing.select(["patient", "other_dataset", "other_patient"]).to_pandas().duplicated()
+        return cls(copies, differing.filter(~repeated.to_numpy(bool)), _conflicting_visits(catalog))
 
 
 def pairs(library: Library, catalog: Catalog, rows: pa.Table) -> list[Pair]:
-    """Rows of `copies`, with all that is known of both photos."""
+    """Rows of `Problems.copies`, with all that is known of both photos."""
     sides = [[(catalog.name, row["path"]), (row["other_dataset"], row["other_path"])] for row in rows.to_pylist()]
     known = {}
     for name in {dataset for pair in sides for dataset, _ in pair}:
@@ -52,13 +73,15 @@ def pairs(library: Library, catalog: Catalog, rows: pa.Table) -> list[Pair]:
         named = own.images.path.isin([path for pair in sides for dataset, path in pair if dataset == name])
         for photo in own.photos(own.case_ids[named]):
             address = f"/datasets/{name}/cases/{own.cases.key.iloc[photo['case_id']]}"
-            known[name, photo["path"]] = photo | {"dataset": name, "address": address}
-    found = zip(sides, rows["exact"].to_pylist(), strict=True)
-    return [Pair([known[side] for side in pair], exact) for pair, exact in found if set(pair) <= known.keys()]
+            known[name, photo["path"]] = photo | {"dataset": name, "address": address, "name": case_name(photo)}
+    return [
+        Pair([known[side] for side in pair], row["exact"], row["differing"] or [])
+        for pair, row in zip(sides, rows.to_pylist(), strict=True)
+        if set(pair) <= known.keys()
+    ]
 
 
-def conflicts(catalog: Catalog) -> pd.DataFrame:
-    """The `case_id` and `target` of each visit whose photos have different findings."""
+def _conflicting_visits(catalog: Catalog) -> pd.DataFrame:
     found = [pd.DataFrame({"case_id": np.empty(0, int), "target": ""})]
     for target in catalog.targets:
         values = catalog.values(target).to_pandas()

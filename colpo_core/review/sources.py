@@ -99,7 +99,12 @@ class Source:
     def choices(self, dataset: str, column: str | None) -> list[str]:
         """The values that a reviewer may give this label."""
         stored = self.catalogs[dataset].columns.get(column or "")
-        return stored or (list(self.run.target.grouping) if self.run else [])
+        if not self.run:
+            return stored or []
+        # A class that no case has, as in a small test set, may still be the right one.
+        grouping = self.run.target.grouping
+        present = {grouping.get(value) for value in stored or ()}
+        return [*(stored or ()), *(value for value, group in grouping.items() if group not in present)]
 
 
 def of_dataset(catalog: Catalog) -> Source:

@@ -12,7 +12,7 @@ from colpo_core.errors import UserError
 from colpo_core.review.cases import describe
 from colpo_core.review.pages import Asking, Context, Paging
 from colpo_core.review.pictures import Size
-from colpo_core.review.problems import copies, pairs
+from colpo_core.review.problems import Problems, pairs
 from colpo_core.store.catalog import dataset_ledger, descriptions
 from colpo_core.store.tables import IMAGES, REJECTED
 
@@ -38,22 +38,25 @@ def problems(
     asking.require_sight("a dataset's problems")
     library, source = asking.library, asking.library.source("datasets", name)
     catalog = source.catalogs[name]
-    found = {
-        "copies": copies(library, catalog),
-        "conflicts": asking.services.conflicts(catalog),
-        "rejected": catalog.dataset[REJECTED],
+    found, rejected = Problems.of(library, catalog), catalog.dataset[REJECTED]
+    counts = {
+        "copies": len(found.copies),
+        "conflicts": len(found.shared) + len(found.visits),
+        "rejected": len(rejected),
     }
-    shown: str = show or next((kind for kind, rows in found.items() if len(rows)), "copies")
-    paging = Paging.of(page, len(found[shown]))
-    rows = found[shown][paging.rows]
-    items: list[Any]
-    if shown == "conflicts":
-        cases = describe(library, source, source.cases.case_id.argsort().to_numpy()[rows.case_id], asking.reviewer)
-        items = list(zip(cases, rows.target, strict=True))
+    shown: str = show or next((kind for kind, count in counts.items() if count), "copies")
+    paging = Paging.of(page, counts[shown])
+    content: dict[str, Any] = {"pairs": [], "visits": [], "rejected": []}
+    if shown == "rejected":
+        content["rejected"] = rejected[paging.rows].to_pylist()
     else:
-        items = pairs(library, catalog, rows) if shown == "copies" else rows.to_pylist()
-    counts = {kind: len(rows) for kind, rows in found.items()}
-    return asking.page("problems.html", catalog=catalog, shown=shown, counts=counts, paging=paging, items=items)
+        content["pairs"] = pairs(library, catalog, (found.copies if shown == "copies" else found.shared)[paging.rows])
+    if shown == "conflicts":  # the visits come after the pairs
+        start, stop = (max(0, end - len(found.shared)) for end in (paging.rows.start, paging.rows.stop))
+        visits = found.visits[start:stop]
+        cases = describe(library, source, source.cases.case_id.argsort().to_numpy()[visits.case_id], asking.reviewer)
+        content["visits"] = list(zip(cases, visits.target, strict=True))
+    return asking.page("problems.html", catalog=catalog, shown=shown, counts=counts, paging=paging, **content)
 
 
 @router.get("/datasets/{name}/photos/{image_id}")

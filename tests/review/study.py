@@ -34,7 +34,7 @@ def write_photos(folder):
     """Each has an iodine and an acetic photo, in a folder that names her class.
 
     P1's acetic photo is large, stored on its side, and has her name in its EXIF. P5's is blurred. P7's is a smaller
-    copy of P3's. P8's photos disagree on `hpv`, and she has a truncated file.
+    copy of P3's. Their `hpv` differs, as does that of P8's photos. P8 has a truncated file.
     """
     rows = [["path", "patient", "site", "view", "finding", "hpv", "remark", "lesion_mask"]]
     for number, (patient, (finding, *_)) in enumerate(PATIENTS.items(), start=1):
@@ -49,7 +49,7 @@ def write_photos(folder):
             if (patient, view) == ("P5", "acetic"):
                 photo = photo.filter(ImageFilter.GaussianBlur(8))
             (photo.resize((280, 210)) if seed == 3 and patient == "P7" else photo).save(folder / path, exif=exif)
-            hpv = "positive" if number % 2 or (patient, view) == ("P8", "iodine") else "negative"
+            hpv = "positive" if number in (1, 3, 5) or (patient, view) == ("P8", "iodine") else "negative"
             site = "North" if number <= 3 else "South"
             rows.append([path, patient, site, view, finding, hpv, MARKUP * (patient == "P1"), mask])
     (folder / "normal/P8/cut.jpg").write_bytes((folder / "normal/P8/acetic.jpg").read_bytes()[:900])

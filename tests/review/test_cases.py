@@ -58,7 +58,7 @@ def test_each_filter_has_its_own_address(page):
         "outcome=missed": ["P1", "P4"],
         "outcome=false+alarm": ["P2", "P3"],
         "outcome=declined": ["P5"],
-        "label=finding%3Dnormal&label=hpv%3Dnegative": ["P2", "P8"],
+        "label=finding%3Dnormal&label=hpv%3Dnegative": ["P2", "P7", "P8"],
         "patient=p6": ["P6"],
         "site=Nowhere": [],
     }.items():
@@ -122,13 +122,14 @@ def test_similar_cases_are_of_other_women_with_their_labels(page, source):
 
 def test_data_problems(page):
     page.get_by_role("link", name="Data problems").click()
-    expect(page.locator(".tiles b")).to_have_text(["1", "1", "1"])
+    expect(page.locator(".tiles b")).to_have_text(["1", "2", "1"])
     expect(page.locator(".case")).to_contain_text(re.compile("near copy.*two patients.*P3/acetic.*P7/acetic", re.S))
     for image in page.locator(".case img").all():
         expect_loaded(image)
     page.get_by_role("link", name="Rejected files").click()
     expect(page.locator("tbody")).to_contain_text(re.compile("P8/cut.jpg.*truncated"))
     page.get_by_role("link", name="Conflicting labels").click()
+    expect(page.locator(".pair span")).to_have_text(["hpv positive", "hpv negative"])
     expect(page.locator(".case figcaption")).to_have_text(["negative", "positive"])
     page.locator("a.case").click()
     expect(page.locator("#label")).to_have_text("negative / positive")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 from threading import Event
 
@@ -15,6 +16,8 @@ import requests
 from playwright.sync_api import expect
 
 import colpo_core
+from colpo_core.store.catalog import revise_dataset
+from colpo_core.store.tables import IMAGES, LABELS
 from colpo_core.store.verdicts import blind_readings, standing_revisions
 from tests.review.conftest import Client
 from tests.review.driving import expect_case, names, open_case, press, verdicts
@@ -78,6 +81,18 @@ def test_a_verdict_needs_a_name_and_keeps_its_note_meanwhile(browse, serve, stud
     page.keyboard.type("Ånné; 李")
     press(page, "Enter", "s")
     assert verdicts(study, "reviewer, note") == [("Ånné; 李", "see the os")]
+
+
+def test_a_score_is_typed_as_its_own_number(page, study):
+    def with_scores(found):
+        scores = [row | {"target": "swede", "value": str(n % 11)} for n, row in enumerate(found[IMAGES].to_pylist())]
+        return replace(found, tables={**found.tables, LABELS.name: LABELS.of(scores)})
+
+    revise_dataset(study, "clinic", with_scores)
+    open_case(page, "P2", "/datasets/clinic")
+    press(page, "1", "0", "Enter")
+    press(page, "7", "3", "Enter")
+    assert verdicts(study) == [("P2", "wrong", "10"), ("P3", "wrong", "3")]
 
 
 def test_two_tabs_see_each_others_verdicts(page, study):

@@ -85,15 +85,27 @@ export function isTyping({ target, key, ctrlKey, metaKey, altKey }) {
   return target.matches("textarea, select, input:not([type=checkbox])");
 }
 
+let number = { digits: "", time: 0 };
+
+/** The key's name. Digits that follow each other within a second are one number, so that 10 is not 0. */
+function named({ key, timeStamp }) {
+  if (!/^\d$/.test(key)) return key.length === 1 ? key.toLowerCase() : key;
+  const longer = timeStamp - number.time < 1000 && withKey(number.digits + key);
+  number = { digits: longer ? number.digits + key : key, time: timeStamp };
+  return number.digits;
+}
+
+const withKey = key => [...document.querySelectorAll("[data-key]")].find(one => one.dataset.key.split(" ").includes(key));
+
 // An element names its keys in `data-key`. A held key does not repeat, or it would judge case after case.
 document.addEventListener("keydown", event => {
   if (event.key === "Escape") event.target.blur();
   if (isTyping(event) || (event.shiftKey && event.key.startsWith("Arrow"))) return;
-  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const element = [...document.querySelectorAll("[data-key]")].find(one => one.dataset.key.split(" ").includes(key));
-  if (!element?.checkVisibility()) return;
+  const element = withKey(named(event));
+  if (!element || element.closest("[hidden]")) return;
   event.preventDefault();
   if (event.repeat) return;
+  if (element.disabled) for (const other of element.form.elements) other.checked = false; // or Enter would save another
   if (element.matches("textarea, [type=radio]")) element.focus();
   element.click();
 });
