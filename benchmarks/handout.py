@@ -2,6 +2,8 @@
 
     python benchmarks/handout.py [--images 1000000] [--workers 4]
 
+Run it with --images 100000 too: the driver's peak memory should hardly differ.
+
 The driver's code is the real one, on a Ray with logical GPUs. The workers read no photo and run no network:
 they sleep, and commit a vector of one number for each image. The time covers reading the catalog, planning,
 starting the workers and every commit. Ray's own start is left out.

@@ -1,4 +1,7 @@
-"""One image: from a cold start, and from a warm server."""
+"""Start-up: one image from a cold start and from a warm server, and training on stored features.
+
+python benchmarks/latency.py      # the training alone; `run.py latency` times all of it
+"""
 
 import base64
 import os
@@ -9,16 +12,36 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import requests
-import usual
-from timing import RESNET, colpo, ingested, photos, row, script
+from timing import RESNET, colpo, ingested, photos, row, script, timed
 
 REPEATS = 30
+IMPORTS = "import torch, timm, sklearn.linear_model, mlflow, matplotlib.pyplot"
+
+
+def stored_training(scratch):
+    """`colpo train` with nothing to extract, against importing the libraries that any such script needs."""
+    workspace = ingested(scratch, photos(scratch, 300))
+    colpo("extract", "bench", *workspace)
+    pairs = [
+        (
+            timed(sys.executable, "-c", IMPORTS).seconds,
+            colpo("train", "bench", "--target", "grade", *workspace)[0].seconds,
+        )
+        for _ in range(3)
+    ]
+    bare, ours = map(min, zip(*pairs, strict=True))
+    note = f"best of 3: {ours / bare:.2f} times the imports; the workspace's first run took {pairs[0][1]:.3g} s"
+    row("Train on 300 stored photos, against the imports alone", bare, ours, note)
 
 
 def latency(scratch):
+    import usual
+
+    stored_training(scratch)
     sheet = photos(scratch, 36)
     workspace, photo = ingested(scratch, sheet), sheet.parent / "0.jpg"
     _, trained = colpo(
@@ -94,3 +117,8 @@ def _served(trained, photo):
     finally:
         for process in (*server.children(recursive=True), server):
             process.kill()
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        stored_training(Path(folder))

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -30,6 +31,7 @@ _USERS_PROXY = "COLPO_USERS_PROXY"
 # Only a process's environment can say this in time. See networks/speedups.py: Tune does not train on the main thread.
 _ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
 _CODE = (".py", ".yaml", ".html", ".css", ".js", ".md")
+_TOKEN = secrets.token_hex()  # one for the process, since Ray reads its token once
 _sessions: list[ExitStack] = []
 _embedded_running = threading.Event()
 
@@ -153,6 +155,7 @@ def _start_embedded(cleanup: ExitStack) -> None:
         "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the workers
         "COLPO_RAY": folder,
         **_ONE_ARENA,
+        **_token_if_home_is_read_only(),
     }
     _embedded_running.set()
     with environment(private), _interrupted_afterwards():
@@ -165,6 +168,14 @@ def _start_embedded(cleanup: ExitStack) -> None:
             log_to_driver=False,
             _temp_dir=folder,
         )
+
+
+def _token_if_home_is_read_only() -> dict[str, str]:
+    """Ray would fail to store a new token in ~/.ray."""
+    file = Path.home() / ".ray/auth_token"
+    has_one = os.access(file, os.R_OK) or any(map(os.environ.get, ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")))
+    can_store = any(os.access(folder, os.W_OK) for folder in (file.parent, Path.home()))
+    return {} if has_one or can_store else {"RAY_AUTH_TOKEN": _TOKEN}
 
 
 def _stop_embedded(folder: str) -> None:
