@@ -8,6 +8,7 @@ from colpo_core.datasets.rows import Listing, Photo, declare, yes_no
 from colpo_core.datasets.sheets import Sheet
 from colpo_core.datasets.tree import Tree
 from colpo_core.datasets.views import view_of
+from colpo_core.datasets.words import plain_number
 from colpo_core.files import Location
 
 SCORES = "swede_scores.csv"
@@ -61,7 +62,7 @@ def _labels(score: int) -> dict[str, str]:
 
 def _scores(file: Location, last_case: int) -> dict[int, int]:
     (grid,) = read_grids(file, lambda rows: sum(map(len, rows))).values()
-    lines = {number: " ".join(row).strip() for number, row in enumerate(grid, 1)}
+    lines = {number: plain_number(" ".join(row).strip()) for number, row in enumerate(grid, 1)}
     last_line = max((number for number, line in lines.items() if line), default=0)
     sheet = Sheet(file, ["swede"])
     for number, line in lines.items():

@@ -86,6 +86,7 @@ def _read(file: Location, *needed: str) -> Sheet:
         sheet = read_sheet(file, CASE_COLUMNS)
     except NoHeader as error:
         raise NoHeader(f'{error} An IARC sheet has "Case Number". Restore the file as IARC sent it.') from None
+    sheet.columns = ["swedefinal" if name == "swede_final" else name for name in sheet.columns]
     if missing := [name for name in needed if name not in sheet.columns]:
         raise UserError(f'{file.name} has no column "{missing[0]}". Restore the file as IARC sent it.')
     return sheet

@@ -79,9 +79,9 @@ def read_records(file: Location, options: Options) -> Records:
     notes: list[str] = []
     if is_redcap:
         by_record: dict[str, list[Record]] = {}
-        first = next(at for at, name in enumerate(sheet.columns) if name)
+        at = sheet.columns.index(redcap.record_column(sheet.columns))
         for (number, cells), record in zip(sheet.rows, rows, strict=True):
-            by_record.setdefault(name_key(_label(cells[first])) or f" {number}", []).append(record)
+            by_record.setdefault(name_key(_label(cells[at])) or f" {number}", []).append(record)
         rows, notes = redcap.fill_in(by_record.values(), "path" in roles)
     return Records(sheet, roles, rows, personal, notes, is_redcap)
 

@@ -18,10 +18,15 @@ def is_redcap(columns: Collection[str]) -> bool:
     return labelled or any(name.startswith("redcap_") for name in columns)
 
 
+def record_column(columns: list[str]) -> str:
+    """A project may rename its record identifier, which an export puts first."""
+    return "record_id" if "record_id" in columns else next(filter(None, columns))
+
+
 def default_roles(columns: list[str]) -> dict[str, str]:
-    """The first column is always the record's identifier. Events are visits, and access groups are sites."""
+    """Records are patients, events are visits, and access groups are sites."""
     found = {role: name for role, names in (("visit", EVENT), ("site", GROUP)) for name in names if name in columns}
-    return {"patient": next(filter(None, columns)), **found}
+    return {"patient": record_column(columns), **found}
 
 
 def fill_in(records: Iterable[list[Record]], has_paths: bool) -> tuple[list[Record], list[str]]:

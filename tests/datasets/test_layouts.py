@@ -21,7 +21,7 @@ def annocerv(source):
         "3/C3Aceto (1).jpg",
     ]
     source.touch("README.md", "figure.png", *(f"dataset/Case {name}" for name in names))
-    source.write("dataset/swede_scores.csv", "\ufeff4\r\n5\r\n7\r\n")
+    source.write("dataset/swede_scores.csv", "\ufeff4\r\n5.0\r\n7\r\n")
     return source
 
 

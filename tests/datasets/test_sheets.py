@@ -133,6 +133,11 @@ def test_a_redcap_export_gives_her_values_to_her_photos(source):
     assert "disagree: biopsy (1)" in listing.notes[0]
 
 
+def test_a_redcap_export_with_labels_for_titles_and_its_columns_moved(source):
+    source.write("redcap.csv", "High,Repeat Instrument,Repeat Instance,Record ID,File\nyes,,,1,\n,Photos,1,1,a/1.jpg\n")
+    assert source.rows("redcap.csv") == {"a/1.jpg": ("1", {"high": "yes"})}
+
+
 def test_of_two_worksheets_the_user_names_one(source):
     source.workbook("sheet.xlsx", TABLE, lambda sheet: sheet.parent.create_sheet("Old").append(TABLE[0]))
     with pytest.raises(UserError, match="--worksheet"):
