@@ -2,13 +2,15 @@
 
 import re
 
-from colpo_core.report import tables
 from colpo_core.report.cautions import cautions
 from colpo_core.report.findings import Findings
+from colpo_core.report.headline import headline
 from colpo_core.report.methods import describe_validation
 from colpo_core.report.model_description import describe_model
 from colpo_core.report.rendering import templates
-from colpo_core.report.wording import headline
+from colpo_core.report.sections.participants import cohort
+from colpo_core.report.sections.performance import adaptation, by_column, clinical, overall
+from colpo_core.report.sections.referrals import by_grade, other_counts
 
 CARD_FILE = "MODEL_CARD.md"
 LONGEST_DESCRIPTION = 5000  # the column of MLflow's registry
@@ -16,6 +18,8 @@ _REST = f"\n\nThe rest is in `{CARD_FILE}`, in the model's folder."
 
 
 def model_card(findings: Findings) -> str:
+    scores = [make(findings) for make in (overall, adaptation, clinical, by_grade, other_counts)]
+    scores.append(by_column(findings, "dataset"))
     return (
         templates(finalize=markdown_text, keep_trailing_newline=True)
         .get_template("card.md")
@@ -23,8 +27,8 @@ def model_card(findings: Findings) -> str:
             findings=findings,
             headline=headline(findings),
             cautions=cautions(findings),
-            cohort=tables.cohort(findings),
-            overall=tables.overall(findings),
+            cohort=cohort(findings),
+            scores=[table for table in scores if table],
             model=describe_model(findings.recipe, findings.target),
             validation=describe_validation(findings),
             sites=findings.images.site.nunique(),

@@ -1,5 +1,6 @@
 """What a reader must know before she trusts the headline: each as a claim and its grounds."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,11 +10,14 @@ from colpo_core.report.findings import Findings
 from colpo_core.report.wording import FEW, interval, listed, with_interval
 
 Caution = tuple[str, str]
+CANCER = re.compile(
+    r"(?<!pre)(?<!pre-)(?<!no )(?<!non-)(cancer|carcinoma|invasive|\bscc\b)(?!.*in situ)", re.IGNORECASE
+)
 MANY = 0.1  # of the patients: so many declined or unranked ones change what the scores mean
 
 
 def cautions(findings: Findings) -> list[Caution]:
-    checks = (_origin, _ranking, _answers, _calibration, _patients, _confounding)
+    checks = (_origin, _ranking, _answers, _calibration, _patients, _cancers, _confounding)
     return [*findings.notices, *(caution for check in checks for caution in check(findings))]
 
 
@@ -106,7 +110,31 @@ def _patients(findings: Findings) -> Iterator[Caution]:
         )
 
 
+def _cancers(findings: Findings) -> Iterator[Caution]:
+    if findings.study.grade is None or findings.target.positive is None:
+        return
+    cases, grades = findings.first_cases, findings.study.grade
+    names = [name for name in grades.cat.categories if CANCER.search(name)]
+    cancers = grades.reindex(cases.cases).isin(names).to_numpy() & (cases.labels != findings.negative)
+    missed = int((cases.predicted[cancers] == findings.negative).sum())
+    if missed:
+        yield (
+            "Cancers are missed.",
+            f"Of {findings.counted(cancers.sum())} with cancer, {findings.counted(missed)} got the answer "
+            f"“{findings.target.classes[findings.negative]}”{findings.in_first_repeat}.",
+        )
+    if declined := int(findings.declined_grades.isin(names).sum()):
+        yield "Cancers got no answer.", f"The model declined {findings.counted(declined)} with cancer."
+
+
 def _confounding(findings: Findings) -> Iterator[Caution]:
+    for name, subgroups in findings.subgroups.items():
+        found = subgroups.aurocs
+        if found["alone"].low > 0.5 and found["model_less_alone"].low <= 0:
+            yield (
+                f"The model is not shown to beat {name} alone.",
+                f"Its AUROC differs from that column's by {with_interval(found['model_less_alone'], signed=True)}.",
+            )
     if (sites := findings.site_check) and sites.confounded:
         yield (
             "The model may be recognising the site.",

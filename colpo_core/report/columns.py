@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from colpo_core.datasets.targets import in_order
+from colpo_core.datasets.severity import in_order
 from colpo_core.datasets.words import results, usual_spellings, value_key
 
 FREE_TEXT = 500  # a column with more different words is not worth tidying

@@ -1,139 +1,196 @@
-"""The page that compares several runs."""
+"""The report that compares several runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
+import pandas as pd
 
-from colpo_core.evaluation.scoring import Estimate
-from colpo_core.report.cautions import cautions
-from colpo_core.report.drawing import GREY, INK, colours, drawn, legend, short, styled
+from colpo_core.evaluation.intervals import Estimate
+from colpo_core.evaluation.scored import Scored
+from colpo_core.evaluation.scoring import in_common, majority_baseline
+from colpo_core.report.cautions import Caution, cautions
+from colpo_core.report.comparison_figures import COMPARED, Scores, bars, differences
+from colpo_core.report.document import Block, Cell, Document, Plot, Section, Table
+from colpo_core.report.drawing import drawn, styled
 from colpo_core.report.findings import Findings
-from colpo_core.report.methods import describe_threshold, describe_validation
-from colpo_core.report.model_description import describe_model
-from colpo_core.report.rendering import write_csv, write_page
-from colpo_core.report.tables import Table
-from colpo_core.report.wording import interval, listed, metric_name, number
+from colpo_core.report.methods import PAIRED, methods
+from colpo_core.report.rendering import write_csv, write_document
+from colpo_core.report.wording import interval, listed, metric_name, number, with_interval
 
-COMPARED = ("precision", "f1", "specificity", "sensitivity", "accuracy", "auroc")  # the first paper's order
-Scores = Mapping[str, Estimate]
+OPTIMISTIC = (
+    "The winner's score is optimistic.",
+    "It was picked on the patients that score it. Confirm it with colpo evaluate on patients who took no part in the "
+    "choice.",
+)
 
 
-def write_comparison(runs: Sequence[Findings], differences: Mapping[str, Scores], folder: Path) -> None:
-    """Write `report.html`, `figures/` and `comparison.csv` into `folder`.
+@dataclass(frozen=True)
+class Comparison:
+    """Runs of one target, whose cases and fold groups are numbered alike. The first is the reference."""
 
-    `differences` are each later recipe's metrics less the first's, by its name.
-    """
-    names, first = _names(runs), runs[0]
-    levels = {"patient": [run.metrics for run in runs], "image": [run.image_metrics for run in runs]}
-    baselines = {"patient": first.baseline, "image": first.image_baseline}
-    gains = [differences[run.recipe.name] for run in runs[1:]]
-    best = int(np.argmax(np.nan_to_num([run.metrics["auroc"].value for run in runs])))
-    header = ["Recipe", *map(metric_name, COMPARED)]
+    runs: Sequence[Findings]
+    names: Sequence[str]
+    kind: str = "run"
 
-    def rows(names: Sequence[str], scores: Sequence[Mapping[str, Estimate | float]]) -> list[list]:
-        return [[name, *(one[metric] for metric in COMPARED)] for name, one in zip(names, scores, strict=True)]
+    @classmethod
+    def of_recipes(cls, runs: Sequence[Findings]) -> "Comparison":
+        """Two recipes may differ in a file alone, which is not shown."""
+        names = [run.recipe_name for run in runs]
+        return cls(
+            runs, [f"{name} ({n})" if names.count(name) > 1 else name for n, name in enumerate(names, 1)], "recipe"
+        )
 
+    @cached_property
+    def common(self) -> list[Scored]:
+        """Each run's answers for the cases that all answered."""
+        shared = reduce(lambda kept, run: in_common(kept, run.cases)[0], self.runs[1:], self.runs[0].cases)
+        return [in_common(run.cases, shared)[0] for run in self.runs]
+
+    @cached_property
+    def metrics(self) -> list[dict[str, Estimate]]:
+        return [one.metrics(self.runs[0].target.positive_number) for one in self.common]
+
+    @cached_property
+    def differences(self) -> list[dict[str, Estimate]]:
+        """Each later run less the first."""
+        return [one.less(self.common[0], self.runs[0].target.positive_number) for one in self.common[1:]]
+
+    @cached_property
+    def left_out(self) -> pd.DataFrame:
+        """A row for each case that some run held out and another did not answer, with the first `reason`."""
+        cases = pd.concat(run.first_repeat for run in self.runs).drop_duplicates("case_id")
+        cases, reasons = cases[~cases.case_id.isin(self.common[0].cases)], []
+        for name, run in zip(self.names, self.runs, strict=True):
+            absent = np.where(cases.case_id.isin(run.predictions.case_id), "declined by", "not among the patients of")
+            reasons.append(
+                pd.Series([f"{why} {name}" for why in absent]).mask(cases.case_id.isin(run.cases.cases).to_numpy())
+            )
+        first = pd.concat(reasons, axis=1).bfill(axis=1).iloc[:, 0].fillna("answered in different repeats")
+        return cases[["dataset", "site", "patient", "visit", "label"]].assign(reason=first.to_numpy())
+
+
+def write_comparison(runs: Sequence[Findings], _differences: object, folder: Path) -> None:
+    write_compared(Comparison.of_recipes(runs), folder)
+
+
+def write_compared(comparison: Comparison, folder: Path) -> None:
+    """Write the page, the Word file, `figures/`, `tables/` and `comparison.csv` into `folder`."""
+    names, runs, first = comparison.names, comparison.runs, comparison.runs[0]
+    levels = {"patient": comparison.metrics}
+    if all(run.answers_photos for run in runs):
+        levels["image"] = [run.image_metrics for run in runs]
     exported = [
-        [level, name, metric, estimate.value, estimate.low, estimate.high]
+        [level, name, metric, *vars(estimate).values()]
         for level, scores in levels.items()
         for name, one in zip(names, scores, strict=True)
         for metric, estimate in one.items()
     ]
-    write_csv(folder / "comparison.csv", [["level", "recipe", "metric", "value", "low", "high"], *exported])
+    write_csv(folder / "comparison.csv", [["level", comparison.kind, "metric", "value", "low", "high"], *exported])
     with styled():
-        figures = {f"per_{level}": drawn(_bars(names, scores)) for level, scores in levels.items()}
-        figures["differences"] = drawn(_differences(names, gains))
-    write_page(
-        "comparison.html",
-        folder,
-        figures,
-        findings=first,
-        names=names,
-        headline=_headline(names, best, runs[best].metrics["auroc"], gains),
-        cautions=_cautions(names, runs),
-        scores={
-            level: Table(header, rows([*names, "Majority class"], [*scores, baselines[level]]))
-            for level, scores in levels.items()
-        },
-        gains=Table(header, rows(names[1:], gains)),
-        scored=Table(
-            ["Recipe", f"Scored {first.unit}s", "Scored images", "Declined images"],
-            [
-                [name, len(run.first_cases), int((run.photos.repeat == 0).sum()), sum(run.declined.values())]
-                for name, run in zip(names, runs, strict=True)
-            ],
-        ),
-        validation=describe_validation(first, threshold=False),
-        models=[f"{describe_model(run.recipe, run.target)} {describe_threshold(run)}" for run in runs],
+        per_patient, *per_image = (_scores(comparison, level, scores) for level, scores in levels.items())
+        sections = [per_patient, _paired(comparison), *per_image, _patients(comparison)]
+    described = [f"{name}. {methods(run)}" for name, run in zip(names, runs, strict=True)]
+    document = Document(
+        f"comparison of {len(runs)} {comparison.kind}s",
+        first.target.name,
+        first.dataset,
+        headline(comparison),
+        [*comparison_cautions(comparison), OPTIMISTIC],
+        [*sections, Section("Methods", [*described, PAIRED])],
     )
+    write_document(document, folder)
 
 
-def _names(runs: Sequence[Findings]) -> list[str]:
-    """Two recipes may differ in a file alone, which is not shown."""
-    names = [run.recipe_name for run in runs]
-    return [f"{name} ({n})" if names.count(name) > 1 else name for n, name in enumerate(names, start=1)]
-
-
-def _headline(names: Sequence[str], best: int, auroc: Estimate, gains: Sequence[Scores]) -> str:
+def headline(comparison: Comparison) -> str:
+    names, gains = comparison.names, [one["auroc"] for one in comparison.differences]
+    best = int(np.argmax(np.nan_to_num([one["auroc"].value for one in comparison.metrics])))
+    who = comparison.runs[0].counted(comparison.common[0].case_count)
     opening = (
-        f"Of {len(names)} recipes on the same folds, {names[best]} has the highest AUROC: {number(auroc.value, 2)} "
-        f"(95% interval {interval(auroc, 2)}), where chance gives 0.50."
+        f"Of {len(names)} {comparison.kind}s on the same {who}, {names[best]} has the highest AUROC: "
+        f"{with_interval(comparison.metrics[best]['auroc'])}, where chance gives 0.50."
     )
     if best == 0:
-        close = [name for name, gain in zip(names[1:], gains, strict=True) if not gain["auroc"].high < 0]
-        if close:
+        if close := [name for name, gain in zip(names[1:], gains, strict=True) if not gain.high < 0]:
             return f"{opening} It is not shown to be better than {listed(close, 'or')}."
         return f"{opening} The paired intervals put it ahead of each of the others."
-    gain = gains[best - 1]["auroc"]
+    gain = gains[best - 1]
     return (
         f"{opening} The paired difference from {names[0]} is {number(gain.value, 2, True)} ({interval(gain, 2, True)})"
         f"{'' if gain.low > 0 else ', so it is not shown to be the better of the two'}."
     )
 
 
-def _cautions(names: Sequence[str], runs: Sequence[Findings]) -> list[tuple[str, str]]:
-    """Each caution once, with the recipes that it concerns unless it concerns all."""
-    concerned: dict[tuple[str, str], list[str]] = {}
-    for name, run in zip(names, runs, strict=True):
+def comparison_cautions(comparison: Comparison) -> Iterator[Caution]:
+    """Each run's cautions once, with the runs that they concern unless they concern all."""
+    runs, concerned = comparison.runs, dict[Caution, list[str]]()
+    if len(comparison.left_out):
+        grounds = "Only those that all answered are compared. They may be the easier ones."
+        yield f"Left out: {runs[0].counted(len(comparison.left_out))}.", grounds
+    if len({None if run.random_folds else run.recipe.split for run in runs}) > 1:
+        yield (
+            "The runs were validated differently.",
+            "Where sites or datasets were the folds, the AUROC ranks patients within them, which is often harder.",
+        )
+    for name, run in zip(comparison.names, runs, strict=True):
         for caution in cautions(run):
             concerned.setdefault(caution, []).append(name)
-    return [
-        (claim if len(who) == len(runs) else f"{claim.removesuffix('.')}: {listed(who)}.", grounds)
-        for (claim, grounds), who in concerned.items()
+    for (claim, grounds), who in concerned.items():
+        yield claim if len(who) == len(runs) else f"{claim.removesuffix('.')}: {listed(who)}.", grounds
+
+
+def _table(comparison: Comparison, names: Sequence[str], scores: Sequence[Mapping[str, Cell]]) -> tuple[list, list]:
+    rows = [[name, *(one[metric] for metric in COMPARED)] for name, one in zip(names, scores, strict=True)]
+    return [comparison.kind.capitalize(), *map(metric_name, COMPARED)], rows
+
+
+def _scores(comparison: Comparison, level: str, scores: Sequence[Scores]) -> Section:
+    first, per_image = comparison.runs[0], level == "image"
+    unit, positive = "image" if per_image else first.unit, first.target.positive
+    baseline = first.image_baseline if per_image else majority_baseline(comparison.common[0], first.target)
+    title, note = f"Held-out metrics per {unit}.", "With 95% intervals, "
+    note += "each on the images that it answered. " if per_image else f"on the {unit}s that all answered. "
+    note += f"The positive class is “{positive}”." if positive else "Each is the mean over classes, but for accuracy."
+    table = _table(comparison, [*comparison.names, "Majority class"], [*scores, baseline])
+    return Section(
+        f"Per {unit}",
+        [
+            Plot(drawn(bars(comparison.names, scores)), f"per_{level}", title, "With 95% intervals."),
+            Table(*table, f"per_{level}", title, note, style="total"),
+        ],
+    )
+
+
+def _paired(comparison: Comparison) -> Section:
+    names, gains = comparison.names, comparison.differences
+    title, note = f"Each {comparison.kind} less {names[0]}.", f"Per {comparison.runs[0].unit}, with 95% intervals."
+    blocks: list[Block] = [
+        "The differences are paired, so one can be clear where the intervals of the two overlap. They are not "
+        "corrected for the number of comparisons.",
+        Plot(drawn(differences(names, gains)), "differences", title, note),
+        Table(*_table(comparison, names[1:], gains), "differences", title, note, signed=range(7)),
     ]
+    return Section("Paired differences", blocks)
 
 
-def _bars(names: Sequence[str], scores: Sequence[Scores]) -> Figure:
-    figure = Figure((9.6, 3.3))
-    axes, width, bars = figure.subplots(), 0.8 / len(names), []
-    for n, (one, colour) in enumerate(zip(scores, colours(len(names)), strict=True)):
-        values, lows, highs = _columns([one[metric] for metric in COMPARED])
-        places = np.arange(len(COMPARED)) - 0.4 + width * (n + 0.5)
-        bars.append(axes.bar(places, values, width * 0.9, color=colour, alpha=0.85))
-        axes.vlines(places, lows, highs, color=INK, lw=1)
-    axes.set_xticks(range(len(COMPARED)), map(metric_name, COMPARED))
-    axes.set(ylim=(0, 1.02), axisbelow=True)
-    axes.grid(axis="y", color=GREY, alpha=0.25, lw=0.6)
-    legend(figure, bars, [short(name, 36) for name in names], loc="outside upper center", ncols=4, most=len(names))
-    return figure
-
-
-def _differences(names: Sequence[str], gains: Sequence[Scores]) -> Figure:
-    figure = Figure((9.6, 0.9 + 0.3 * len(gains)))
-    panels, places = figure.subplots(1, 3, sharey=True), np.arange(len(gains))
-    for axes, metric in zip(panels, ("auroc", "sensitivity", "specificity"), strict=True):
-        values, lows, highs = _columns([gain[metric] for gain in gains])
-        axes.axvline(0, color=GREY, lw=0.8, ls=":")
-        axes.hlines(places, lows, highs, color=INK, lw=1)
-        axes.scatter(values, places, 36, colours(len(names))[1:], zorder=3)
-        axes.set(xlabel=f"Difference in {metric_name(metric) if metric == 'auroc' else metric}")
-        axes.locator_params(axis="x", nbins=4)
-    panels[0].set_yticks(places, [short(name, 36) for name in names[1:]])
-    panels[0].set_ylim(len(gains) - 0.5, -0.5)
-    return figure
-
-
-def _columns(estimates: Sequence[Estimate]) -> np.ndarray:
-    return np.array([(one.value, one.low, one.high) for one in estimates]).T
+def _patients(comparison: Comparison) -> Section:
+    first, classes = comparison.runs[0], comparison.runs[0].target.classes
+    own: list[list[Cell]] = [
+        [name, first.cell(run.cases.case_count), first.cell(len(run.declined_cases)), run.metrics["auroc"]]
+        for name, run in zip(comparison.names, comparison.runs, strict=True)
+    ]
+    left: list[list[Cell]] = [
+        [str(reason), *(first.cell((rows.label == name).sum()) for name in classes)]
+        for reason, rows in comparison.left_out.groupby("reason")
+    ]
+    header = [comparison.kind.capitalize(), f"Scored {first.unit}s", "Declined", "AUROC"]
+    return Section(
+        "Who was compared",
+        [
+            Table(header, own, "scored", f"Each {comparison.kind} on all its own {first.unit}s.", style="inline"),
+            Table(["Reason", *classes], left, "left_out", f"{first.unit.capitalize()}s left out of the comparison.")
+            or "Nobody was left out.",
+        ],
+    )

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, style
 from matplotlib.figure import Figure
+
+from colpo_core.report.wording import printable
 
 INK, GREY = "#1c2430", "#8a93a0"
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -43,6 +46,12 @@ class Drawn:
     svg: bytes
 
     @property
+    def size(self) -> str:
+        """How much of the page's width it takes: a class of style.css."""
+        points = float(re.findall(rb'width="([\d.]+)pt"', self.svg[:1000])[0])
+        return "small" if points < 300 else "medium" if points < 500 else "wide"
+
+    @property
     def uri(self) -> str:
         return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
 
@@ -55,7 +64,9 @@ def styled() -> Iterator[None]:
         yield
 
 
-def drawn(figure: Figure) -> Drawn:
+def drawn(figure: Figure | None) -> Drawn | None:
+    if figure is None:
+        return None
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", dpi=200, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return Drawn(svg.getvalue())
@@ -69,8 +80,8 @@ def colours(count: int) -> list[Any]:
 
 
 def short(name: str, longest: int = _LONGEST) -> str:
-    """A user's text as a label. XML cannot hold control characters."""
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    """A user's text as a label."""
+    name = printable(name)
     return name if len(name) <= longest else f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
 
 

@@ -1,21 +1,24 @@
 """The figures of one run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from scipy.stats import binomtest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from colpo_core.evaluation.reliability import reliability_bins
+from colpo_core.evaluation.intervals import exact_interval
+from colpo_core.evaluation.ranking import Ranking
+from colpo_core.evaluation.reliability import Bins, reliability_bins
 from colpo_core.evaluation.scored import Scored
 from colpo_core.evaluation.target import Target
-from colpo_core.report.drawing import GREY, INK, MOST_NAMED, OKABE_ITO, Drawn, colours, drawn, legend, short, styled
-from colpo_core.report.findings import Embeddings, Findings, FoldSummary
+from colpo_core.report.drawing import GREY, INK, MOST_NAMED, OKABE_ITO, colours, legend, short
+from colpo_core.report.findings import Embeddings, FoldSummary
+from colpo_core.report.wording import cell_text
 
 SQUARE = (3.2, 3.1)
 WIDE = (9.6, 3.1)
@@ -24,39 +27,30 @@ DASHES = ("-", "--", "-.", ":")
 MOST_CURVES = 10
 
 
-def draw_figures(findings: Findings) -> dict[str, Drawn]:
-    """Every figure that the findings allow, by its file's name."""
-    scored, target = findings.first_cases, findings.target
-    with styled():
-        figures = {
-            "roc": roc(findings.cases, target),
-            "confusion": confusion(scored, target),
-            "reliability": reliability(scored, target),
-            "pca": pca(findings.embeddings, target) if findings.embeddings else None,
-            "training": training_curves(findings.folds),
-        }
-        return {name: drawn(figure) for name, figure in figures.items() if figure}
-
-
 def roc(scored: Scored, target: Target) -> Figure | None:
     """Each class against the rest, averaged over folds. Of two classes, one's curve mirrors the other's."""
     shown = range(len(target.classes)) if target.positive_number is None else [target.positive_number]
     shown = [n for n in shown if scored.ranking(n)]
     if not shown:
         return None
-    figure, axes = _unit_square("1 - specificity", "Sensitivity")
-    grid, palette, lines = np.linspace(0, 1, 501), colours(len(target.classes)), []
-    for order, number in enumerate(shown):
-        mean = list(map(scored.ranking(number).sensitivity, grid))
-        lines += axes.plot(np.r_[0, grid], np.r_[0, mean], color=palette[number], ls=DASHES[order % 4], lw=1.6)
+    figure, axes = unit_square("1 - specificity", "Sensitivity")
+    palette = colours(len(target.classes)) if len(shown) > 1 else OKABE_ITO[:1] * len(target.classes)
+    lines = [draw_roc(axes, scored.ranking(n), color=palette[n], ls=DASHES[order % 4]) for order, n in enumerate(shown)]
     legend(axes, lines, [short(target.classes[n]) for n in shown], loc="lower right", fontsize=8)
     return figure
 
 
-def confusion(scored: Scored, target: Target) -> Figure:
+def draw_roc(axes: Axes, ranking: Ranking, **style: Any) -> Line2D:
+    grid = np.linspace(0, 1, 401)
+    return axes.plot(np.r_[0, grid], [0, *map(ranking.sensitivity, grid)], lw=1.6, **style)[0]
+
+
+def confusion(scored: Scored, target: Target, cell: Callable[[int], int | str]) -> Figure:
+    """`cell` gives a count as it may be shown."""
     count = len(target.classes)
     counts = np.bincount(scored.labels * count + scored.predicted, minlength=count**2).reshape(count, count)
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    shown = np.vectorize(lambda number: cell(number) == number)(counts)
+    shares = shown * counts / np.maximum(counts.sum(1, keepdims=True), 1)
     figure = Figure(SQUARE)
     axes = figure.subplots()
     few = count <= MOST_NAMED
@@ -65,7 +59,7 @@ def confusion(scored: Scored, target: Target) -> Figure:
     size = min(11, 55 / count)
     for (row, column), number in np.ndenumerate(counts) if few else ():
         colour = "white" if shares[row, column] > 0.65 else INK
-        axes.text(column, row, f"{number:,}", ha="center", va="center", color=colour, size=size)
+        axes.text(column, row, cell_text(cell(int(number))), ha="center", va="center", color=colour, size=size)
     ticks = range(0, count, -(-count // MOST_NAMED))
     names = [short(target.classes[n], 16) for n in ticks]
     if len(names) * max(map(len, names)) <= 30:
@@ -80,12 +74,14 @@ def confusion(scored: Scored, target: Target) -> Figure:
     return figure
 
 
-def reliability(scored: Scored, target: Target) -> Figure:
+def reliability(scored: Scored, target: Target, hides: Callable[[int], bool]) -> Figure | None:
     bins = reliability_bins(scored.labels, scored.probabilities, target.positive_number)
+    if not any(shown := [not hides(count) for count in bins.counts]):
+        return None
+    bins = Bins(bins.stated[shown], bins.observed[shown], bins.counts[shown])
     asked = "the likeliest class" if target.positive is None else short(target.positive)
-    figure, axes = _unit_square(f"Probability of {asked}", "Observed share")
-    hits = (bins.observed * bins.counts).round().astype(int)
-    limits = [binomtest(k, n).proportion_ci(method="wilson") for k, n in zip(hits, bins.counts, strict=True)]
+    figure, axes = unit_square(f"Probability of {asked}", "Observed share")
+    limits = [(one.low, one.high) for one in map(exact_interval, bins.observed, bins.counts)]
     axes.vlines(bins.stated, *np.transpose(limits), color=OKABE_ITO[0], alpha=0.35, lw=1.2)
     axes.plot(bins.stated, bins.observed, color=OKABE_ITO[0], lw=1)
     axes.scatter(bins.stated, bins.observed, 8 + 52 * bins.counts / bins.counts.max(), OKABE_ITO[0], clip_on=False)
@@ -134,7 +130,7 @@ def training_curves(folds: Sequence[FoldSummary]) -> Figure | None:
     return figure
 
 
-def _unit_square(across: str, up: str) -> tuple[Figure, Axes]:
+def unit_square(across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure(SQUARE)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color=GREY, lw=0.8, ls=":")

@@ -9,16 +9,17 @@ import pandas as pd
 
 from colpo_core.datasets.words import column_name, counted
 from colpo_core.evaluation.intervals import Estimate
+from colpo_core.evaluation.readers import Reader
 from colpo_core.evaluation.scored import Scored
 from colpo_core.evaluation.scoring import majority_baseline, scored
 from colpo_core.evaluation.sites import SiteCheck, label_from_site, site_from_features
 from colpo_core.evaluation.target import Target
 from colpo_core.recipes.schema import Recipe
 from colpo_core.report.baselines import columns_alone
+from colpo_core.report.groups import SMALL_CELL, SMALLEST_SHOWN, Groups
 from colpo_core.report.redact import name_without_paths
 from colpo_core.report.study import Study
-
-SMALLEST_SHOWN = 5  # patients in a cell of an anonymous report
+from colpo_core.report.subgroups import Subgroups
 
 
 @dataclass(frozen=True)
@@ -132,12 +133,49 @@ class Findings:
         rows = self.first_repeat
         return rows[~rows.case_id.isin(self.first_cases.cases)].drop_duplicates("case_id")
 
+    @cached_property
+    def subgroups(self) -> dict[str, Subgroups]:
+        columns = self.study.columns
+        return {
+            name: Subgroups(self.groups(one), columns_alone(columns[[one.name]], self.cohort, self.cases, self.target))
+            for name, one in self.study.subgroups.items()
+        }
+
+    @cached_property
+    def readers(self) -> dict[str, Reader]:
+        """Each on the patients that she read: none, if they are too few to be shown."""
+        found, positive = {}, self.target.positive_number
+        for name, reading in self.study.readers.items():
+            scores, calls = (
+                None if one is None else self.of_cases(one).to_numpy(float) for one in (reading.scores, reading.calls)
+            )
+            reader = Reader.of(self.cases, scores, calls, positive, by_fold=not self.random_folds)
+            if any(map(self.hides, np.bincount(reader.model.labels[reader.model.repeat == 0]))):
+                reader = Reader.of(self.cases, np.full(len(self.cases), np.nan), None, positive, by_fold=False)
+            found[name] = reader
+        return found
+
+    @cached_property
+    def grades(self) -> Groups | None:
+        return None if self.study.grade is None else self.groups(self.study.grade)
+
+    @property
+    def declined_grades(self) -> pd.Series:
+        return (pd.Series() if self.study.grade is None else self.study.grade).reindex(self.declined_cases.case_id)
+
+    def groups(self, values: pd.Series) -> Groups:
+        return Groups.of(self.cases, values, self.target.positive_number, self.anonymous)
+
     def of_cases(self, values: pd.Series) -> pd.Series:
         """Values that are indexed by case, for each row of `cases`."""
         return values.reindex(self.cases.cases)
 
     def hides(self, count: int) -> bool:
         return self.anonymous and 0 < count < SMALLEST_SHOWN
+
+    def cell(self, count: int) -> int | str:
+        """A number of patients or visits for a table."""
+        return SMALL_CELL if self.hides(count) else int(count)
 
     def counted(self, count: int, noun: str = "") -> str:
         """A number of patients or visits in words."""
@@ -147,7 +185,18 @@ class Findings:
     @property
     def random_folds(self) -> bool:
         """Whether the folds are alike, and not sites, datasets or the user's own."""
-        return bool(self.evaluated) or self.recipe.split in ("folds", "holdout")
+        return bool(self.evaluated or self.external) or self.recipe.split in ("folds", "holdout")
+
+    @property
+    def in_first_repeat(self) -> str:
+        """To follow a count in a sentence."""
+        return ", in the first repeat" * bool(self.cases.repeat.any())
+
+    @cached_property
+    def answers_photos(self) -> bool:
+        """False where predictions from elsewhere gave one answer for all of a patient's photos."""
+        answers = pd.DataFrame(self.photos.probabilities).assign(case=self.photos.cases)
+        return not self.external or len(answers.drop_duplicates()) > len(self.cases)
 
     @cached_property
     def several_models(self) -> bool:

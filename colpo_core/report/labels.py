@@ -10,6 +10,7 @@ from colpo_core.report.options import StudyOptions
 from colpo_core.report.study import Study, make_study
 from colpo_core.store.catalog import Dataset, read_dataset
 from colpo_core.store.tables import IMAGES, LABELS
+from colpo_core.store.verdicts import blind_readings
 from colpo_core.store.workspace import Workspace
 
 
@@ -27,7 +28,8 @@ def load_study(
     for name, rows in images.groupby("dataset"):
         dataset = read_dataset(workspace, str(name), (IMAGES, LABELS))
         declared = dataset.description.targets | declared
-        labels.append(label_columns(dataset).reindex(_present_paths(dataset, rows)).set_axis(rows.index))
+        columns = label_columns(dataset).join(blind_readings(workspace, str(name), target.name), rsuffix="_blind")
+        labels.append(columns.reindex(_present_paths(dataset, rows)).set_axis(rows.index))
     return make_study(images, pd.concat(labels).sort_index(), declared, target, options or StudyOptions(), grade)
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from colpo_core.datasets.targets import resolve_target
-from colpo_core.datasets.words import quoted, value_key
+from colpo_core.datasets.targets import grade_order, resolve_target
+from colpo_core.datasets.words import column_name, quoted, value_key
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 from colpo_core.report.columns import as_numbers
+from colpo_core.store.verdicts import READING
 
 _RULE = re.compile(r"(.*?)(?:(>=|<=|>|<|=)(.*))?", re.DOTALL)
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
@@ -41,12 +42,13 @@ def read_reader(option: str, levels: pd.Series, declared: Mapping[str, Any], tar
     in_classes = {
         value: target.classes.index(as_class[key]) for value in values if (key := value_key(value)) in as_class
     }
+    graded_alike = numbers is None or column_name(column).startswith(READING)  # others' numbers mean other things
     if positive is None and (sign or len(in_classes) < len(values)):
         raise UserError(
             f"--reader {option}: beside a model of {len(target.classes)} classes, a reading must be one of them "
             f"({quoted(target.classes)}), and this has {quoted(values)}. Or train two classes with --class."
         )
-    if positive is None or (not sign and numbers is None and len(in_classes) == len(values)):
+    if positive is None or (not sign and graded_alike and len(in_classes) == len(values)):
         calls = levels.map(in_classes).astype(float)
         return Reading(None, calls, "Its values are read as the target's.", {})
 
@@ -67,11 +69,10 @@ def read_reader(option: str, levels: pd.Series, declared: Mapping[str, Any], tar
         chosen = positive_values("--reader", option, levels, declared)
         return Reading(None, called(levels.isin(chosen)), f"Positive is {quoted(chosen)}.", {})
     if numbers is None:
-        order = _resolved("--reader", option, levels, declared)
-        numbers = levels.map({value: order.classes.index(order.grouping[value]) for value in values}).astype(float)
-        return Reading(
-            numbers, None, f"From the mildest, its values are {quoted(order.classes)}.", _names(numbers, levels)
-        )
+        if (order := grade_order(values, declared.get("classes", ()))) is None:
+            raise _unclear("--reader", option, levels)
+        numbers = levels.map({value: rank for rank, value in enumerate(order)}).astype(float)
+        return Reading(numbers, None, f"From the mildest, its values are {quoted(order)}.", _names(numbers, levels))
     return Reading(numbers, None, "A higher score is graver.", _names(numbers, levels))
 
 
@@ -86,20 +87,13 @@ def positive_values(flag: str, option: str, levels: pd.Series, declared: Mapping
     for yes, no in (("yes", "no"), ("positive", "negative"), ("true", "false"), ("1", "0")):
         if "positive" not in declared and set(stored) <= {yes, no}:
             return [stored[yes]] if yes in stored else []
-    found = _resolved(flag, option, levels, declared)
+    try:
+        found = resolve_target(column, levels.value_counts().to_dict(), declared)[0]
+    except UserError:
+        raise _unclear(flag, option, levels) from None
     if found.positive is None:
         raise _unclear(flag, option, levels)
     return [value for value, name in found.grouping.items() if name == found.positive]
-
-
-def _resolved(flag: str, option: str, levels: pd.Series, declared: Mapping[str, Any]) -> Target:
-    try:
-        found = resolve_target(option, levels.value_counts().to_dict(), declared)[0]
-    except UserError:
-        raise _unclear(flag, option, levels) from None
-    if found.positive is None and not found.ordered:
-        raise _unclear(flag, option, levels)
-    return found
 
 
 def _unclear(flag: str, option: str, levels: pd.Series) -> UserError:

@@ -13,6 +13,7 @@ from colpo_core.evaluation.target import Target
 from colpo_core.report.columns import as_levels, as_numbers, in_bands, not_numbers
 from colpo_core.report.options import StudyOptions
 from colpo_core.report.readings import Reading, positive_values, read_reader, split_rule
+from colpo_core.store.verdicts import READING
 
 MOST_UNBANDED = 6  # a column with more different numbers is cut into bands
 MOST_SUBGROUPS = 30
@@ -84,13 +85,19 @@ def make_study(
         graded = target.name if columns[target.name].nunique() > len(target.classes) else None
     subgroups, readers = tuple(options.subgroups), tuple(options.readers)
     chosen = [named("--characteristic", name) for name in options.characteristics]
-    suited = [str(name) for name in columns if name not in (target.name, "visit") and _describes(columns[name])]
+    for name in chosen:
+        _subgroups(name, columns[name], "--characteristic")
+    suited = [
+        str(name)
+        for name in columns
+        if name not in (target.name, "visit") and not name.startswith(READING) and _describes(columns[name])
+    ]
     return Study(
         columns,
         {key(one, subgroups): _subgroups(one, columns[named("--subgroup", one)]) for one in subgroups},
         {key(one, readers): reading(one) for one in readers},
         tuple(chosen or suited[:MOST_CHARACTERISTICS]),
-        columns.get(graded),
+        _grades(columns[graded]) if graded in columns else None,
         flags,
         options.prevalence,
     )
@@ -101,7 +108,7 @@ def _highest(levels: pd.Series, cases: Any) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, dtype=levels.dtype), codes.index).cat.remove_unused_categories()
 
 
-def _subgroups(option: str, levels: pd.Series) -> pd.Series:
+def _subgroups(option: str, levels: pd.Series, flag: str = "--subgroup") -> pd.Series:
     (column, sign, rest), numbers = split_rule(option), as_numbers(levels)
     if sign:
         cuts = pd.to_numeric(pd.Series(rest.split(",")), errors="coerce")
@@ -117,11 +124,17 @@ def _subgroups(option: str, levels: pd.Series) -> pd.Series:
         return in_bands(numbers)
     if levels.nunique() > MOST_SUBGROUPS:
         raise UserError(
-            f"--subgroup {option}: the column has {levels.nunique():,} values, such as "
+            f"{flag} {option}: the column has {levels.nunique():,} values, such as "
             f"{quoted(not_numbers(levels)[:3] or levels.cat.categories[:3])}, and the limit is {MOST_SUBGROUPS}. "
             "Choose a column of categories, or of numbers alone."
         )
     return levels
+
+
+def _grades(levels: pd.Series) -> pd.Series | None:
+    if levels.nunique() <= MOST_SUBGROUPS:
+        return levels
+    return None if (numbers := as_numbers(levels)) is None else in_bands(numbers)
 
 
 def _describes(levels: pd.Series) -> bool:
@@ -131,7 +144,7 @@ def _describes(levels: pd.Series) -> bool:
         return False
     if distinct <= MOST_LEVELS:
         return bool(distinct <= levels.count() / 2)
-    numbers = as_numbers(levels)
-    return numbers is not None and not (
-        distinct == levels.count() and (numbers.dropna() % 1 == 0).all() and numbers.median() > 999
-    )
+    if (numbers := as_numbers(levels)) is None:
+        return False
+    serial = distinct == levels.count() and (numbers.dropna() % 1 == 0).all() and numbers.median() > 999
+    return not serial

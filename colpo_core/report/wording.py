@@ -1,14 +1,14 @@
-"""The result in words, for the report and the model card alike."""
+"""Numbers and lists in words."""
 
 import math
 from collections.abc import Iterable
 
 import numpy as np
 
-from colpo_core.evaluation.scoring import Estimate
-from colpo_core.report.findings import Findings
+from colpo_core.evaluation.intervals import Estimate
 
 FEW = 10  # patients of a class, below which its scores say little
+DISCLAIMER = "Made by colpo, which is research software and not a medical device."
 _NAMES = {"auroc": "AUROC", "f1": "F1"}
 _MOST_LISTED = 6
 
@@ -42,20 +42,13 @@ def listed(things: Iterable[object], last: str = "and") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
-def headline(findings: Findings) -> str:
-    target, auroc, accuracy = findings.target, findings.metrics["auroc"], findings.metrics["accuracy"]
-    who = findings.counted(len(findings.first_cases))
-    right = f"{accuracy.value:.0%}, where always naming the commonest class gives {findings.baseline['accuracy']:.0%}"
-    if math.isnan(auroc.value):
-        return (
-            f"On {who} that it had not seen, the model's accuracy is {right}. "
-            "There is no AUROC, since not every class is among them"
-            f"{' in any one fold' * findings.several_models}."
-        )
-    task = f"{len(target.classes)} classes apart"
-    if target.positive is not None:
-        task = f"“{target.positive}” from “{next(name for name in target.classes if name != target.positive)}”"
-    return (
-        f"On {who} that it had not seen, the model tells {task} with an AUROC of {auroc.value:.2f} "
-        f"(95% interval {interval(auroc, 2)}), where chance gives 0.50. Its accuracy is {right}."
-    )
+def cell_text(cell: str | float | Estimate, digits: int = 3, signed: bool = False) -> str:
+    """A table's cell, without its interval."""
+    if isinstance(cell, Estimate):
+        return number(cell.value, 3, signed)
+    return cell if isinstance(cell, str) else number(cell, digits) if isinstance(cell, float) else f"{cell:,}"
+
+
+def printable(text: str) -> str:
+    """XML cannot hold control characters."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

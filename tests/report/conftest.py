@@ -15,6 +15,8 @@ from colpo_core.report.options import StudyOptions
 from colpo_core.report.page import write_report
 from colpo_core.report.study import make_study
 
+AWKWARD = ["<script>alert(1)</script>", '=HYPERLINK("x")', "@a\x01b", '=HYPERLINK("x")', "_$x$"]
+
 
 def make_findings(
     classes=("normal", "lesion"),
@@ -115,7 +117,8 @@ def full(tmp_path_factory, gallery):
         left_out={"no label": 7},
         reserved=9,
         folds=[FoldSummary(0, fold, {"dropout": 0.5}, epochs) for fold in range(5)],
-        labels={"hpv": np.resize(["positive", "negative", "negative", None], 90)},
+        labels={"hpv": np.resize(["positive", "negative", "negative", None], 90), "zone": np.resize(AWKWARD, 90)},
+        options={"subgroups": ["zone"]},
     )
     folder = tmp_path_factory.mktemp("report")
     write_report(findings, folder, gallery)

@@ -89,7 +89,7 @@ def test_the_report_opens_with_no_error_and_no_request(browser, full, tmp_path):
     findings, folder = full
     state, errors, requests = browser.visit(folder / "report.html")
     assert (errors, requests) == ([], [])
-    assert state["images"] == [True] * 7 and state["scripts"] == 0 and not state["overflows"]
+    assert state["images"] == [True] * 9 and state["scripts"] == 0 and not state["overflows"]
     assert all(name in state["text"] for name in findings.target.classes)
 
     # The same watch does see a faulty page.

@@ -13,13 +13,14 @@ from sklearn.metrics import precision_score
 from colpo_core.evaluation.scoring import paired_difference, with_mean_of_case
 from colpo_core.recipes.loading import built_in, load_recipe
 from colpo_core.recipes.schema import NetworkRecipe, PooledRecipe
-from colpo_core.report import tables
 from colpo_core.report.card import LONGEST_DESCRIPTION, as_description, model_card
-from colpo_core.report.comparison import write_comparison
+from colpo_core.report.comparison import Comparison, write_compared
+from colpo_core.report.findings import FoldSummary
+from colpo_core.report.headline import headline
 from colpo_core.report.methods import describe_model, methods
 from colpo_core.report.page import write_report
 from colpo_core.report.redact import without_images, without_paths
-from colpo_core.report.wording import headline
+from colpo_core.report.sections import participants, performance
 
 PRIVATE = "cbf-resnet50:backbones=resnet18=/home/secret/w.safetensors"
 
@@ -40,12 +41,13 @@ def test_the_page_starts_with_the_result_and_has_every_part(full):
     findings, folder = full
     text, auroc = text_of(folder), findings.metrics["auroc"]
     assert f"AUROC of {auroc.value:.2f} (95% interval {auroc.low:.2f} to {auroc.high:.2f}), where chance" in text[:400]
-    parts = "Synthetic data|recognising the site|no label 7|not touched: 9 patients|By class|By fold|By repeat|By site"
+    parts = "Synthetic data|recognising the site|no label 7|From files to"
+    parts += "|Checklist|Slope|By zone|not touched: 9 patients|By class|By fold|By repeat|By site"
     parts += "|By view|Clinical columns|kappa|Brier|Training curves|Explanations|confident errors|5-fold"
     assert [part for part in parts.split("|") if part not in text] == []
     assert text.count("research software") == 1
     figures = {file.stem for file in (folder / "figures").iterdir()}
-    assert figures == {"roc", "confusion", "reliability", "pca", "training"}
+    assert figures == {"flow", "roc", "confusion", "reliability", "subgroups", "pca", "training"}
 
 
 def test_labels_stay_text_in_the_page_the_figures_and_the_csv(full):
@@ -66,7 +68,7 @@ def test_removing_images_removes_their_pictures_paths_and_patients(full, gallery
     assert gallery[0].patient in page and gallery[0].patient not in rest and gallery[1].patient in rest
     bare = without_images(page, [entry.image_id for entry in gallery])
     assert "secret" not in bare and "image/jpeg" not in bare
-    assert bare.count("<figure") == bare.count("</figure>") == 5
+    assert bare.count("<figure") == bare.count("</figure>") == 7
 
 
 def test_an_anonymous_report_holds_no_photo_path_or_identifier(made_up, gallery, tmp_path):
@@ -85,16 +87,27 @@ def test_files_leave_a_recipe_and_its_name(file):
 
 def test_predictive_values_are_scikit_learns(made_up):
     findings = made_up(signal=0.5)
-    rows, (ppv, npv, *_) = findings.predictions, tables.trust(findings).rows
-    assert [npv[2], ppv[2]] == pytest.approx(precision_score(rows.label, rows.predicted, average=None)[::-1])
-    assert ppv[1] == pytest.approx(findings.metrics["precision"].value)
+    rows, (_, lesion) = findings.predictions, performance.by_class(findings, "image").rows
+    assert [lesion[6].value, lesion[5].value] == pytest.approx(
+        precision_score(rows.label, rows.predicted, average=None)[::-1]
+    )
+    assert performance.by_class(findings, "patient").rows[1][5] == findings.metrics["precision"]
+
+
+def test_a_class_that_is_never_predicted_has_no_ppv_in_any_table(made_up):
+    findings = made_up()
+    findings = replace(findings, predictions=findings.predictions.assign(threshold=1.0))
+    assert str(findings.metrics["precision"]) == str(performance.by_class(findings, "patient").rows[1][5]) == "n/a"
 
 
 def test_declined_images_are_counted_once_by_class_and_reason(made_up):
     findings = made_up(settings=["repeats=2"])
     findings = declining(findings, findings.predictions.case_id.isin([0, 1, 3]))
-    assert [row[:3] for row in tables.declined(findings).rows] == [["normal", "too dark", 2], ["lesion", "too dark", 4]]
-    assert tables.cohort(findings).rows[-1] == ["All", 60, 120, 57, 114]
+    assert [row[:3] for row in participants.declined(findings).rows] == [
+        ["normal", "too dark", 2],
+        ["lesion", "too dark", 4],
+    ]
+    assert participants.cohort(findings).rows[-1] == ["All", 60, 120, 57, 114]
 
 
 def test_an_evaluation_on_one_class(made_up, tmp_path):
@@ -138,7 +151,7 @@ def test_the_methods_follow_the_recipe(made_up):
     text = methods(made_up(settings=["folds=4", "denoise=true", "C=0.5", "seed=7"]))
     assert all(part in text for part in ("120 images", "4-fold", "non-local means", "C = 0.5", "seed 7", "tv_in1k"))
     text = methods(made_up(recipe="default", settings=["split=site", "clinical=[hpv, age]", "sensitivity=0.9"]))
-    assert all(part in text for part in ("ridge", "class token", "each of 5 sites", "hpv and age", "of 0.9"))
+    assert all(part in text for part in ("ridge", "each of 5 sites", "hpv and age", "of 0.9"))
 
 
 @pytest.mark.parametrize("kind", [PooledRecipe, NetworkRecipe])
@@ -153,13 +166,19 @@ def test_every_choice_of_a_recipe_has_words_of_its_own(made_up, kind):
 def test_a_comparison(made_up, tmp_path):
     runs = [made_up(recipe=PRIVATE, signal=0), made_up(recipe=PRIVATE.replace("w.s", "v.s"), seed=1)]
     gain = paired_difference(runs[1].predictions, runs[0].predictions, runs[0].target)
-    write_comparison(runs, {runs[1].recipe.name: gain}, tmp_path)
+    write_compared(Comparison.of_recipes(runs), tmp_path)
     text = text_of(tmp_path)
     assert "=FILE (2) has the highest AUROC" in text and "=FILE (1). The interval of the AUROC does not" in text
     assert "winner's score is optimistic" in text and "secret" not in text
     shown = [f"{gain['f1'].value:+.3f} {gain['f1'].low:+.3f}", f"{runs[0].image_metrics['specificity'].high:.3f}"]
     assert all(number in text for number in shown)
     assert {file.stem for file in (tmp_path / "figures").iterdir()} == {"per_patient", "per_image", "differences"}
+
+
+def test_a_comparison_gives_each_recipes_threshold(made_up, tmp_path):
+    runs = [made_up(folds=[FoldSummary(0, None, {"threshold": cut}, [])]) for cut in (0.125, 0.375)]
+    write_compared(Comparison.of_recipes(runs), tmp_path)
+    assert re.search(r"\(1\)\. We used.*of 0\.125.*\(2\)\. We used.*of 0\.375", text_of(tmp_path))
 
 
 def test_the_card_is_plain_text_with_nothing_private(full, made_up):

@@ -1,0 +1,1 @@
+"""The sections of a study report, in the order of a paper."""
