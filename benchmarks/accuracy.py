@@ -13,10 +13,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from colpo_core.pipeline.learners.pooled import PooledLearner
+from colpo_core.pipeline.learners.validation import cross_validate
+from colpo_core.pipeline.training.results import findings_of
 
 import colpo_core
-from colpo_core.cohorts.cohort import Cohort, Question, resolve_cohort
+from colpo_core.cohorts.cohort import Cohort
 from colpo_core.cohorts.experiment import Experiment
+from colpo_core.cohorts.selection import Question, resolve_cohort
 from colpo_core.evaluation.reliability import expected_calibration_error
 from colpo_core.evaluation.scoring import paired_difference, repeats, score
 from colpo_core.evaluation.splits import shuffle_labels
@@ -25,9 +29,6 @@ from colpo_core.heads.head import fit_head
 from colpo_core.imaging.usability import MEASURES
 from colpo_core.models.screening import Looks
 from colpo_core.pipeline.learners.learner import Inputs
-from colpo_core.pipeline.learners.pooled import PooledLearner
-from colpo_core.pipeline.learners.validation import cross_validate
-from colpo_core.pipeline.training.results import findings_of
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.store.workspace import open_workspace
 

@@ -27,7 +27,8 @@ from colpo_core.explanations.perturbation import lime_values, shap_values, share
 from colpo_core.explanations.scoring import baselines, localisation
 from colpo_core.explanations.subject import Subject
 from colpo_core.explanations.superpixels import Superpixels
-from colpo_core.heads.head import Examples, HeadSettings, fit_head
+from colpo_core.heads.head import HeadSettings, fit_head
+from colpo_core.heads.inner_folds import Examples
 from colpo_core.imaging.preprocess import Preprocessing, prepare
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.pooled import PooledClassifier
@@ -85,9 +86,10 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def from_file_to_files(model: PooledClassifier, method: Method, photo: bytes) -> None:
-    frame = Frame.of(photo, model.preprocessing)
+    frame = Frame.of(photo, model)
     pixels = frame.prepared.pixels
-    frame.files(method, method.attribute(Subject(model, pixels, int(model.scores(pixels[None]).argmax()))))
+    subject = Subject(model, pixels, int(model.scores(pixels[None]).argmax()))
+    frame.files(method, subject, method.attribute(subject))
 
 
 def compare(model: PooledClassifier, eager: Eager, photo: bytes) -> dict[str, float]:
@@ -121,7 +123,7 @@ def planted(model: PooledClassifier, images: int) -> None:
     rows = []
     for seed in range(1000, 1000 + images):
         photo = synthetic_photo(seed, lesion=True)
-        frame = Frame.of(encoded(photo.pixels), model.preprocessing)
+        frame = Frame.of(encoded(photo.pixels), model)
         subject = Subject(model, frame.prepared.pixels, explained=1)
         usable = (method for method in METHODS.values() if not method.objection(model))
         maps = {method.name: frame.spanning(method.attribute(subject).map) for method in usable}

@@ -42,9 +42,9 @@ def experiment(scratch):
 
 
 def _experiments(workspace):
-    from colpo_core.cohorts.cohort import Question, resolve_cohort
     from colpo_core.cohorts.experiment import Experiment
-    from colpo_core.pipeline.learners.choose import learner_for
+    from colpo_core.cohorts.selection import Question, resolve_cohort
+    from colpo_core.pipeline.learners.learner import learner_for
     from colpo_core.recipes.loading import load_recipe
     from colpo_core.store.workspace import open_workspace
 
@@ -58,11 +58,13 @@ def store_features(workspace):
     """Extract, and save the same matrix and folds for the usual script."""
     import colpo_core
     from colpo_core.evaluation.splits import inner_splits
-    from colpo_core.pipeline.learners.learner import KEY, keys_in
+    from colpo_core.pipeline.learners.learner import extract_for
+    from colpo_core.validation.learner import KEY, keys_in
 
     with colpo_core.session():
         work = list(_experiments(workspace))
         splits = [split for _, some in work for split in some]
+        extract_for(work)
         inputs = work[0][0].load(keys_in(splits))
     keys, folds = inputs.keys.reset_index(), []
     for split in splits:
@@ -79,11 +81,12 @@ def store_features(workspace):
 
 def our_svms(workspace):
     import colpo_core
-    from colpo_core.pipeline.learners.validation import cross_validate
+    from colpo_core.validation.cross_validation import cross_validate
+    from colpo_core.validation.learner import keys_in
 
     with colpo_core.session():
         for learner, splits in _experiments(workspace):
-            cross_validate(learner, splits)
+            cross_validate(learner, splits, learner.load(keys_in(splits)), learner.untrained)
 
 
 def usual_svms(workspace):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from colpo_core.pipeline.inference.evaluate import evaluate as evaluate
     from colpo_core.pipeline.inference.predict import predict as predict
     from colpo_core.pipeline.inference.predict_dataset import predict_dataset as predict_dataset
+    from colpo_core.pipeline.training.adapt import adapt as adapt
     from colpo_core.pipeline.training.audit import audit as audit
     from colpo_core.pipeline.training.compare import compare as compare
     from colpo_core.pipeline.training.repeat import repeat as repeat
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from colpo_core.review.server import start_review as start_review
 
 _MODULES = {
+    "adapt": "pipeline.training.adapt",
     "audit": "pipeline.training.audit",
     "compact": "maintenance.mend",
     "compare": "pipeline.training.compare",

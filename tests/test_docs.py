@@ -13,7 +13,7 @@ import yaml
 
 from colpo_core.cli.main import colpo
 from colpo_core.recipes.loading import load_recipe
-from colpo_core.recipes.schema import NetworkRecipe, PooledRecipe
+from colpo_core.recipes.schema import RECIPES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "mlflow/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,9 +39,7 @@ def test_the_manual_names_every_command_and_setting():
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in colpo.commands if f"colpo {name}" not in manual] == []
     settings = (ROOT / "docs/recipes.md").read_text()
-    assert [
-        name for name in PooledRecipe.model_fields | NetworkRecipe.model_fields if f"`{name}`" not in settings
-    ] == []
+    assert [name for kind in RECIPES.values() for name in kind.model_fields if f"`{name}`" not in settings] == []
 
 
 def test_the_example_recipe_loads(tmp_path):

@@ -37,7 +37,7 @@ def show(result: list[Explanation] | ExplainedDataset) -> str:
     "--method",
     multiple=True,
     metavar="NAME",
-    help="evidence, gradcam, gradcam++, ensemble, shap, lime or region; may be repeated. "
+    help="evidence, gradcam, ensemble, shap, lime or region; may be repeated. "
     "Default: region for a model trained on masks, evidence for a linear one, else gradcam.",
 )
 @click.option(

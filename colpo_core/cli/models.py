@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import colpo_core
-from colpo_core.cli.common import command, printable, table
-from colpo_core.cli.training import anonymous_option, closing, selection_options, show_scores
+from colpo_core.cli.common import command, options, printable, table
+from colpo_core.cli.study import study_options
+from colpo_core.cli.training import anonymous_option, closing, selection_options, show_classes, show_scores
 from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
@@ -17,13 +18,28 @@ if TYPE_CHECKING:
     from colpo_core.pipeline.inference.predict import Prediction
 
 
-@command(table)
+def _show_predictions(rows: list[Prediction]) -> str:
+    columns = ["path", "label", "probabilities", "reason"] + ["view"] * any(row.view for row in rows)
+    columns += ["case", "case_label", "case_probabilities"] * any(row.case not in (None, row.path) for row in rows)
+    return table([{name: getattr(row, name) for name in columns} for row in rows])
+
+
+@command(_show_predictions)
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
-@click.option("--fuse", is_flag=True, help="Take each folder for one patient, and give one answer for her.")
+@click.option("--fuse", is_flag=True, help="Give one answer for each case: a sheet's or a pattern's, or else a folder.")
 @click.option("--clinical", multiple=True, metavar="NAME=VALUE", help="A clinical input, if the model has any.")
+@click.option("--labels", metavar="SHEET", help="A sheet with the photos' views, patients, visits or clinical values.")
+@click.option("--patient-pattern", "--pattern", metavar="PATTERN", help="As at ingest, such as '{patient}/{view}_*'.")
+@click.option("--worksheet", metavar="NAME", help="Which sheet of a workbook.")
+@options(
+    *(
+        click.option(f"--{role}-column", metavar="TITLE", help=f"The sheet's {role} column, if it is not found.")
+        for role in ("path", "patient", "visit", "view", "site")
+    )
+)
 def predict(clinical: tuple[str, ...], **arguments: Any) -> list[Prediction]:
-    """Classify image files, or folders of them.
+    """Classify image files, folders of them, or those of a sheet.
 
     MODEL is a registered name (its champion, or else its latest version) or an MLflow model URI.
     """
@@ -33,7 +49,7 @@ def predict(clinical: tuple[str, ...], **arguments: Any) -> list[Prediction]:
 def _show_evaluated(result: Evaluated) -> str:
     seen = f", without {counted(result.overlap, 'patient')} that the model has seen" * bool(result.overlap)
     title = f"{result.target} in {result.dataset}{seen}:"
-    return "\n".join(map(printable, [title, *show_scores(result), *closing(result)]))
+    return "\n".join(map(printable, [show_classes(result), title, *show_scores(result), *closing(result)]))
 
 
 @command(_show_evaluated)
@@ -42,6 +58,7 @@ def _show_evaluated(result: Evaluated) -> str:
 @click.option("--target", help="The dataset's label. Default: the one that the model was trained on.")
 @selection_options
 @anonymous_option
+@study_options
 def evaluate(**arguments: Any) -> Evaluated:
     """Score a frozen model on patients that it has not seen."""
     return colpo_core.evaluate(**arguments)

@@ -54,8 +54,10 @@ def _show_answered(result: Answered) -> str:
     lines = [
         f"{result.model} on {counted(result.images, 'image')}: {counts}, {result.declined:,} declined.",
         *(f"  {count:,}: {reason}" for reason, count in result.reasons.items()),
-        f"Features: {counted(result.extracted, 'image')} extracted. For each image's answer:",
-        f"colpo sql \"SELECT * FROM answers WHERE run_id = '{result.run_id}'\"",
+        f"{counted(result.cases, 'case')}: {', '.join(f'{n:,} {label}' for label, n in result.case_labels.items())}.",
+        *result.cautions,
+        f"Features: {counted(result.extracted, 'image')} extracted. The tables are `answers` and `case_answers`:",
+        f"colpo sql \"SELECT * FROM case_answers WHERE run_id = '{result.run_id}'\"",
     ]
     return "\n".join(map(printable, lines))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,13 +10,14 @@ import click
 import colpo_core
 from colpo_core.cli.common import command, options, printable, recipe_option, settings_option, table
 from colpo_core.cli.ingest import ingest_options, show_ingested
+from colpo_core.cli.study import study_options
 from colpo_core.datasets.words import counted
 
 if TYPE_CHECKING:
     from colpo_core.pipeline.inference.evaluate import Evaluated
+    from colpo_core.pipeline.training.adapt import Adapted
     from colpo_core.pipeline.training.audit import Audited
-    from colpo_core.pipeline.training.region_train import RegionTrained
-    from colpo_core.pipeline.training.run import Ran, RanRegion
+    from colpo_core.pipeline.training.run import Ran
     from colpo_core.pipeline.training.train import Trained
 
 selection_options = options(
@@ -31,16 +33,28 @@ selection_options = options(
         "--patient-label", type=click.Choice(["worst", "drop"]), help="What to do with a patient whose images disagree."
     ),
 )
+grade_option = click.option(
+    "--grade",
+    metavar="COLUMN",
+    help="The ordered value beneath the target, to learn from: COLUMN, COLUMN=VALUE,VALUE (mildest first) or none.",
+)
 cohort_options = options(
     click.option("--target", required=True, help="The label to predict."),
     selection_options,
     click.option("--positive", metavar="CLASS", help="Which of two classes is the positive one."),
+    grade_option,
+    click.option(
+        "--also", multiple=True, metavar="DATASET:COLUMN", help="Graded patients to train on, and never score."
+    ),
+    click.option("--verdicts", is_flag=True, help="Apply the corrections that were made in `colpo review`."),
 )
 model_name_option = click.option("--model-name", help="The registered name. Default: DATASET-TARGET.")
 anonymous_option = click.option(
     "--anonymous", is_flag=True, help="Keep photos and identifiers out of the report and of MLflow."
 )
-train_options = options(cohort_options, recipe_option("default"), settings_option, model_name_option, anonymous_option)
+train_options = options(
+    cohort_options, recipe_option("default"), settings_option, model_name_option, anonymous_option, study_options
+)
 PROTOCOLS = {"augmented": "augment, then split (the papers)", "image": "by image", "patient": "by patient"}
 
 
@@ -55,43 +69,44 @@ def show_scores(result: Trained | Evaluated) -> list[str]:
         for name, estimate in result.metrics.items()
     ]
     lines = table(rows).splitlines()
-    if not result.metrics["auroc"].low > 0.5:
-        lines.append("The interval of the AUROC reaches 0.5: this model is not shown to be better than chance.")
+    if result.threshold is not None:
+        lines.append(f"The model answers {result.positive} from a probability of {result.threshold:.3f}.")
     return lines
 
 
-def _threshold(result: Trained) -> list[str]:
-    if result.threshold is not None:
-        return [f"The model answers {result.positive} from a probability of {result.threshold:.3f}."]
-    if result.positive and result.metrics["sensitivity"].value < 0.5:
-        return [f"Most {result.positive} patients are missed. For screening, train with --set sensitivity=0.9."]
-    return []
+def show_classes(result: Trained | Evaluated) -> str:
+    """The order that was used, and the positive class."""
+    order = (
+        f"mildest first: {' < '.join(result.classes)}" if result.ordered else f"unordered: {', '.join(result.classes)}"
+    )
+    return f"Classes of {result.target}, {order}" + (f"; positive: {result.positive}." if result.positive else ".")
 
 
-def closing(result: Trained | RegionTrained | Evaluated) -> list[str]:
+def closing(result: Trained | Evaluated) -> list[str]:
     lines = [f"Left out {counted(count, 'image')}: {reason}." for reason, count in result.left_out.items()]
     lines += [f"Declined {counted(count, 'image')} ({name})." for name, count in result.declined.items() if count]
-    return [*lines, f"Run:    {result.run_id}", f"Model:  {result.model}", f"Report: {result.report}"]
+    ends = [f"Run:    {result.run_id}", f"Model:  {result.model}", f"Report: {result.report}"]
+    return [*result.cautions, *lines, *ends]
 
 
-def show_trained(result: Trained | RegionTrained) -> str:
-    from colpo_core.pipeline.training.train import Trained
-
-    lines = ["These images are synthetic: the scores say nothing about real patients."] * result.synthetic
-    if isinstance(result, Trained):
-        classes = ", ".join(result.classes) + (f"; positive: {result.positive}" if result.positive else "")
+def show_trained(result: Trained, more: Sequence[str] = ()) -> str:
+    lines = []
+    if result.extracted or result.reused:
+        lines.append(f"Features: {counted(result.extracted, 'image')} extracted, {result.reused:,} reused.")
+    if result.image_metrics:
         inputs = " and ".join([f"recipe {result.recipe}", *result.clinical])
-        if result.extracted or result.reused:
-            lines.append(f"Features: {counted(result.extracted, 'image')} extracted, {result.reused:,} reused.")
-        lines += [f"{result.target} ({classes}) with {inputs}, on held-out patients:", *show_scores(result)]
-        lines += [*_threshold(result), *closing(result)]
+        graded = f", fitted to the grade {', '.join(result.grade)}" * bool(result.grade)
+        lines += [show_classes(result), f"With {inputs}{graded}, on held-out patients:", *show_scores(result)]
     else:
         rows = [{"metric": name, "per patient (95% interval)": str(one)} for name, one in result.metrics.items()]
-        lines += [f"{result.target}, on held-out patients:", *table(rows).splitlines(), *closing(result)]
-    return "\n".join(map(printable, lines))
+        lines += [f"{result.target}, on held-out patients:", *table(rows).splitlines()]
+    lines += [f"AUROC in {name}: {metrics['auroc']}." for name, metrics in result.by_dataset.items()]
+    if result.clinical_only:
+        lines.append(f"AUROC of the clinical columns alone: {result.clinical_only['auroc']}.")
+    return "\n".join(map(printable, [*lines, *more, *closing(result)]))
 
 
-def _show_ran(result: Ran | RanRegion) -> str:
+def _show_ran(result: Ran) -> str:
     return f"{show_ingested(result.ingested)}\n\n{show_trained(result)}"
 
 
@@ -107,23 +122,48 @@ def demo(**arguments: Any) -> Ran:
 @click.argument("source")
 @train_options
 @ingest_options
-def run(**arguments: Any) -> Ran | RanRegion:
+def run(**arguments: Any) -> Ran:
     """Ingest, extract, train, report and register."""
     return colpo_core.run(**arguments)
 
 
 @command(show_trained)
-@click.argument("dataset")
+@click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
 @train_options
-def train(**arguments: Any) -> Trained | RegionTrained:
+def train(datasets: tuple[str, ...], **arguments: Any) -> Trained:
     """Cross-validate by patient, refit and register."""
-    return colpo_core.train(**arguments)
+    return colpo_core.train(datasets, **arguments)
+
+
+def _show_adapted(result: Adapted) -> str:
+    names = ("auroc", "sensitivity", "specificity")
+    rows = [{"metric": name, "before": str(result.before[name]), "after": str(result.metrics[name])} for name in names]
+    return show_trained(result, ["", f"Beside {result.parent}, on the same patients:", *table(rows).splitlines()])
+
+
+@command(_show_adapted)
+@click.argument("model")
+@click.argument("dataset")
+@click.option("--target", help="The dataset's label. Default: the one that the model was trained on.")
+@selection_options
+@grade_option
+@settings_option
+@click.option("--model-name", help="The registered name. Default: the parent's.")
+@anonymous_option
+@study_options
+def adapt(**arguments: Any) -> Adapted:
+    """Fit a model to a new camera, as a new version.
+
+    It needs a few dozen labelled patients. --set takes sensitivity, balance, folds, repeats and seed.
+    """
+    return colpo_core.adapt(**arguments)
 
 
 @command(show_trained)
 @click.argument("run_id")
 @model_name_option
 @anonymous_option
+@study_options
 def repeat(**arguments: Any) -> Trained:
     """Train again from an old run's stored cohort."""
     return colpo_core.repeat(**arguments)

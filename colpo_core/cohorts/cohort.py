@@ -1,158 +1,118 @@
-"""Which images of a dataset take part, with what label, and who must share a fold."""
+"""The images that take part in a run, with their classes, their grades, and who must share a fold."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from colpo_core.cohorts.patients import (
-    COHORT_TABLES,
-    count_patients,
-    grouped,
-    label_columns,
-    label_name,
-    matching,
-    reserved_groups,
-)
+from colpo_core.cohorts.patients import label_name
 from colpo_core.cohorts.photos import Photos
-from colpo_core.datasets.targets import resolve_target
-from colpo_core.datasets.words import quoted
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
-from colpo_core.store.catalog import Dataset, read_dataset
-from colpo_core.store.tables import REJECTED
+from colpo_core.models.cases import Cases
+from colpo_core.models.views import counts
 from colpo_core.store.workspace import Workspace
 
-COLUMNS = ["path", "image_id", "patient", "visit", "view", "site", "case_id", "fold_group", "label"]
-
-
-@dataclass(frozen=True)
-class Question:
-    """What the user asks of a dataset."""
-
-    target: str
-    where: str | None = None  # a SQL condition on the columns of `images` and on the labels
-    classes: Sequence[str] = ()  # each NAME=VALUE,VALUE or VALUE, in order
-    positive: str | None = None
-    patient_label: Literal["worst", "drop"] | None = None  # for a patient whose images disagree
+COLUMNS = ["dataset", "path", "image_id", "patient", "visit", "view", "site", "case_id", "fold_group", "label", "grade"]
+OTHER_VIEWS = "Choose with --set views=NAME or all."
 
 
 @dataclass(frozen=True)
 class Cohort:
-    photos: Photos
+    sources: Mapping[str, Photos]  # the files of each dataset
     target: Target
-    images: pd.DataFrame  # COLUMNS. A case is a patient, or her visit; a fold group joins patients who share a photo.
+    images: pd.DataFrame  # COLUMNS. A case is a patient, or her visit; a fold group is one woman.
     left_out: dict[str, int]  # images, by reason
-    columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # the dataset's labels, by path
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # the labels, by dataset and path
     reserved: int = 0  # test patients who were kept out
+    extra: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))  # graded, and never scored
+    grades: tuple[str, ...] = ()  # the columns that `grade` was read from
+    grade_was_asked: bool = False
+    notices: tuple[tuple[str, str], ...] = ()  # what a report must say of the labels
+    label_column: str | None = None  # where it is not named as the target
+    left_out_cases: dict[str, int] = field(default_factory=dict)  # by reason, those that lost their last image to it
+
+    @property
+    def workspace(self) -> Workspace:
+        return next(iter(self.sources.values())).workspace
+
+    @property
+    def datasets(self) -> list[str]:
+        """Those whose patients are scored."""
+        return [name for name in self.sources if name in set(self.images.dataset.unique())]
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.datasets or self.sources)
+
+    @property
+    def synthetic(self) -> bool:
+        return any(photos.description.synthetic for photos in self.sources.values())
 
     @property
     def labels(self) -> np.ndarray:
         return self.target.numbers(self.images.label)
 
     @property
-    def fingerprint(self) -> str:
-        """Equal for the same photos, labels and grouping, wherever the files lie."""
-        rows = self.images[["image_id", "case_id", "fold_group", "label"]]
-        return hashlib.sha256(rows.to_csv(index=False).encode()).hexdigest()
+    def everyone(self) -> pd.DataFrame:
+        return pd.concat([self.images, self.extra], ignore_index=True) if len(self.extra) else self.images
 
     @property
-    def files(self) -> pa.Table:
-        return pa.table({name: pa.array(self.images[name], pa.string()) for name in ("path", "image_id")})
+    def fingerprint(self) -> str:
+        """Equal for the same photos, labels and grouping, wherever the files lie."""
+        graded = ["grade"] * bool(self.everyone.grade.notna().any())
+        rows = self.everyone[["image_id", "case_id", "fold_group", "label", *graded]]
+        return hashlib.sha256(rows.to_csv(index=False).encode()).hexdigest()
 
     def column(self, name: str) -> pd.Series:
         """Another label of each image, to use as an input or as its fold."""
-        if (stored := label_name(name, self.columns, self.photos.dataset)) == self.target.name:
+        if (stored := label_name(name, self.columns, self.name)) == self.target.name:
             raise UserError(f'"{name}" is the target, so it cannot also be an input or the fold. Name another column.')
-        return self.images.path.map(self.columns[stored]).rename(stored)
+        values = self.columns[stored].reindex(pd.MultiIndex.from_frame(self.images[["dataset", "path"]]))
+        return values.set_axis(self.images.index)
 
-    def values(self, names: Sequence[str]) -> list[dict[str, Any]]:
-        columns = {name: self.column(name).tolist() for name in names}
-        return [{name: columns[name][row] for name in names} for row in range(len(self.images))]
+    def cases(self, clinical: Sequence[str]) -> Cases:
+        """The images as a model is asked about them, with these clinical columns."""
+        values = pd.DataFrame({name: self.column(name) for name in clinical})
+        return Cases.of(len(self.images), self.images.case_id, self.images.view, values)
 
     def keeping(self, kept: pd.Series, reason: str) -> Cohort:
-        dropped = {reason: self.left_out.get(reason, 0) + int((~kept).sum())} if not kept.all() else {}
-        return replace(self, images=self.images[kept].reset_index(drop=True), left_out=self.left_out | dropped)
-
-    def in_views(self, views: Sequence[str], remedy: str = "Choose with --set views=NAME or all.") -> Cohort:
-        """Images of these views, and those of patients whose views are not known."""
-        if "all" in views or self.images.empty:
+        if kept.all():
             return self
-        view = self.images.view
-        kept = view.isin(views) | ~view.notna().groupby(self.images.case_id).transform("any")
-        if not kept.any():
-            raise UserError(
-                f"No image has the view {' or '.join(views)}; there are {', '.join(sorted(view.dropna().unique()))}. "
-                + remedy
-            )
-        return self.keeping(kept, "another view")
+        images = self.images[kept].reset_index(drop=True)
+        lost = self.images.case_id.nunique() - images.case_id.nunique()
+        return replace(
+            self,
+            images=images,
+            left_out=self.left_out | {reason: self.left_out.get(reason, 0) + int((~kept).sum())},
+            left_out_cases=self.left_out_cases | {reason: self.left_out_cases.get(reason, 0) + lost},
+        )
 
+    def in_views(self, views: Sequence[str], remedy: str = OTHER_VIEWS, recognised: bool = False) -> Cohort:
+        """Leave out the images of other views. Those with no view stay, until `recognised` says that all were tried."""
 
-def resolve_cohort(workspace: Workspace, dataset: str, question: Question) -> Cohort:
-    """Every labelled image that the question selects and training may use."""
-    found = read_dataset(workspace, dataset, COHORT_TABLES)
-    images = grouped(found)
-    reserved = images.fold_group.isin(reserved_groups(workspace, dataset, images))
+        def wanted(images: pd.DataFrame) -> pd.Series:
+            known = images.view.isin([view for view in images.view.dropna().unique() if counts(view, views)])
+            return known | (images.view.isna() & (not recognised or counts(None, views)))
 
-    def classes_of(name: str, counts: dict[str, int]) -> tuple[Target, dict[str, str]]:
-        return resolve_target(name, counts, found.description.targets.get(name), question.classes, question.positive)
+        if len(self.images) and not wanted(self.images).any():
+            found = ", ".join(sorted(self.images.view.fillna("photos with no view").unique()))
+            raise UserError(f"No image has the view {' or '.join(views)}; there are {found}. {remedy}")
+        kept = self.keeping(wanted(self.images), "recognised as another view" if recognised else "another view")
+        return replace(kept, extra=self.extra[wanted(self.extra)])
 
-    cohort = labelled(workspace, found, images, question, classes_of, (reserved, "reserved for testing"))
-    return replace(cohort, reserved=count_patients(images[reserved]))
+    def with_views(self, recognised: pd.Series) -> Cohort:
+        """Fill in the views that were not stated, by `image_id`."""
 
+        def filled(images: pd.DataFrame) -> pd.DataFrame:
+            view = images.view.astype(object)
+            return images.assign(view=view.where(view.notna(), images.image_id.map(recognised)))
 
-def labelled(
-    workspace: Workspace,
-    dataset: Dataset,
-    images: pd.DataFrame,
-    question: Question,
-    classes_of: Callable[[str, dict[str, int]], tuple[Target, dict[str, str]]],
-    barred: tuple[pd.Series, str],
-) -> Cohort:
-    """Those of the `grouped` images that have a class, less those that are barred for the given reason."""
-    columns = label_columns(dataset)
-    name = label_name(question.target, columns, dataset.name)
-    selected = images.path.isin(matching(workspace, dataset, question.where) if question.where else images.path)
-    values = images.path.map(columns[name])
-    if not values[selected].notna().any():
-        raise UserError(f'No image with a value for "{name}" meets the condition {question.where}. Loosen --where.')
-    target, class_of = classes_of(name, values[selected].value_counts().to_dict())
+        return replace(self, images=filled(self.images), extra=filled(self.extra))
 
-    rejected = {"rejected at ingest": len(dataset[REJECTED])} if len(dataset[REJECTED]) else {}
-    images = images.assign(label=values.map(class_of), value=values, selected=selected)
-    cohort = Cohort(Photos(workspace, dataset.name, dataset.description), target, images, rejected, columns)
-    cohort = cohort.keeping(~barred[0], barred[1])
-    cohort = cohort.keeping(cohort.images.selected, "excluded by --where")
-    cohort = cohort.keeping(cohort.images.value.notna(), "no label")
-    classless = quoted(sorted(set(cohort.images.value[cohort.images.label.isna()])), 5)
-    cohort = cohort.keeping(cohort.images.label.notna(), f"a value that is in no class ({classless})")
-    cohort = _one_label_each(cohort, question.patient_label)
-    return replace(cohort, images=cohort.images[COLUMNS])
-
-
-def _one_label_each(cohort: Cohort, rule: Literal["worst", "drop"] | None) -> Cohort:
-    images, target = cohort.images, cohort.target
-    by_case = pd.Series(cohort.labels).groupby(images.case_id)
-    agreed = by_case.transform("nunique") == 1
-    if rule == "worst":
-        worst = np.array(target.classes, dtype=object)[
-            by_case.transform("min" if target.positive_number == 0 else "max")
-        ]
-        return replace(cohort, images=images.assign(label=worst))
-    if rule == "drop" or agreed.all():
-        return cohort.keeping(agreed, "the patient's images disagree")
-    cases = images[~agreed].groupby("case_id")
-    lines = [
-        f'Patient "{rows.patient.iloc[0]}" has these values for "{target.name}": {", ".join(sorted(set(rows.label)))}.'
-        for _, rows in list(cases)[:10]
-    ]
-    raise UserError(
-        "\n".join(lines) + f"\n{cases.ngroups} in all. Correct the sheet or give it a `visit` column, or pass "
-        "--patient-label worst to use her highest grade, or --patient-label drop to leave her out."
-    )
+    def without_grades(self) -> Cohort:
+        return replace(self, images=self.images.assign(grade=np.nan), grades=())

@@ -1,16 +1,17 @@
-"""A dataset's rows as frames: who is who, what is known of them, and who is reserved."""
+"""A dataset's rows as frames: its cases and fold groups, its labels, and who is reserved."""
 
 import difflib
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from colpo_core.cohorts.identity import WHO, catalogued, is_known, same_women, shares_identifiers
 from colpo_core.datasets.words import column_name
 from colpo_core.errors import UserError
-from colpo_core.evaluation.splits import link
-from colpo_core.store.catalog import Dataset
-from colpo_core.store.forgotten import patient_hash
+from colpo_core.store.catalog import Dataset, descriptions
+from colpo_core.store.forgotten import EVERY_SITE, patient_hash
+from colpo_core.store.ledger import Ledger
 from colpo_core.store.reserved import read_reserved
 from colpo_core.store.sql import query
 from colpo_core.store.tables import IMAGES, LABELS, NEAR_COPIES, REJECTED
@@ -19,45 +20,51 @@ from colpo_core.store.workspace import Workspace
 COHORT_TABLES = (IMAGES, LABELS, NEAR_COPIES, REJECTED)
 
 
-def grouped(dataset: Dataset) -> pd.DataFrame:
-    """The dataset's images with `patient_number`, `case_id` and `fold_group`, in an order that ignores file names.
+def with_cases(datasets: Sequence[Dataset]) -> pd.DataFrame:
+    """The datasets' images with `dataset`, `patient_number` and `case_id`, in an order that ignores file names."""
+    parts = [one[IMAGES].to_pandas().assign(dataset=one.name) for one in datasets]
+    images = pd.concat([part.sort_values(["image_id", "patient", "path"]) for part in parts], ignore_index=True)
+    shared = images.dataset.isin([one.name for one in datasets if shares_identifiers(one.description)])
+    who = [images.dataset, images.site.mask(shared), images.patient]
+    return images.assign(
+        case_id=images.groupby([*who, images.visit], dropna=False, sort=False).ngroup(),
+        patient_number=images.groupby(who, dropna=False, sort=False).ngroup(),
+    )
+
+
+def grouped(workspace: Workspace, datasets: Sequence[Dataset]) -> pd.DataFrame:
+    """`with_cases`, and a `fold_group` for each woman.
 
     Every image counts here, since an unlabelled or iodine photo shows just as well that two patients are one.
     """
-    images = dataset[IMAGES].to_pandas().sort_values(["image_id", "patient", "path"], ignore_index=True)
-    who = ["patient"] if dataset.description.options.get("shared_ids") else ["site", "patient"]
-    images["case_id"] = images.groupby([*who, "visit"], dropna=False, sort=False).ngroup()
-    patients = images.groupby(who, dropna=False, sort=False).ngroup().to_numpy()
-    images["patient_number"] = patients
-    photos, contents = pd.factorize(images.image_id)
-    near = dataset[NEAR_COPIES]
-    copies = np.stack([contents.get_indexer(near[side].to_pandas()) for side in ("image_id", "other_image_id")], axis=1)
-    # Photos are the first nodes of the graph, and patients the rest.
-    pairs = np.concatenate([np.stack([photos, len(contents) + patients], axis=1), copies[(copies >= 0).all(1)]])
-    images["fold_group"] = link(len(contents) + len(images), pairs)[photos]
-    return images
+    images = with_cases(datasets)
+    return images.assign(fold_group=same_women(workspace, images))
 
 
 def count_patients(images: pd.DataFrame) -> int:
     return images.patient_number.nunique()
 
 
-def patient_hashes(dataset: str, images: pd.DataFrame) -> pd.Series:
-    sites = images.site.to_numpy(object, na_value=None)
-    return pd.Series([patient_hash(dataset, *who) for who in zip(sites, images.patient, strict=True)], images.index)
+def patient_hashes(workspace: Workspace, images: pd.DataFrame) -> pd.DataFrame:
+    """The hashes under which a reservation knows each row's patient: at her site, and at all that share identifiers."""
+    shared = {name for name, one in descriptions(workspace).items() if shares_identifiers(one)}
+    rows = zip(images.dataset, images.site.to_numpy(object, na_value=None), images.patient, strict=True)
+    hashes = [
+        [patient_hash(dataset, where, patient) for where in (site, EVERY_SITE if dataset in shared else site)]
+        for dataset, site, patient in rows
+    ]
+    return pd.DataFrame(hashes, images.index, ["at_site", "anywhere"])
 
 
-def reserved_groups(workspace: Workspace, dataset: str, images: pd.DataFrame) -> np.ndarray:
-    """The fold groups with a reserved patient, a reserved photo or a copy of one, in whichever dataset."""
+def is_reserved(workspace: Workspace, images: pd.DataFrame) -> pd.Series:
+    """Which images belong to a woman who is reserved, in whichever dataset."""
     reserved = read_reserved(workspace)
     if not reserved.images:
-        return np.empty(0, int)
-    pairs = query(workspace, "SELECT image_id, other_image_id FROM near_copies").to_pandas()
-    copies = pairs[pairs.isin(reserved.images).any(axis=1)].to_numpy().ravel()
-    touched = images.image_id.isin(reserved.images.union(copies)) | patient_hashes(dataset, images).isin(
-        reserved.patients
-    )
-    return images.fold_group[touched].unique()
+        return pd.Series(False, images.index)
+    names = [ledger.value for ledger in Ledger.all(workspace, "reserved")]
+    rows = pd.concat([images[WHO][:0], *catalogued(workspace, names)], ignore_index=True)
+    listed = rows[patient_hashes(workspace, rows).isin(reserved.patients).any(axis=1)]
+    return is_known(workspace, pd.concat([listed, pd.DataFrame({"image_id": sorted(reserved.images)})]), images)
 
 
 def label_columns(dataset: Dataset) -> pd.DataFrame:

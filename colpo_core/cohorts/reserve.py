@@ -9,11 +9,11 @@ from colpo_core.cohorts.patients import (
     COHORT_TABLES,
     count_patients,
     grouped,
+    is_reserved,
     label_columns,
     label_name,
     matching,
     patient_hashes,
-    reserved_groups,
 )
 from colpo_core.errors import UserError
 from colpo_core.evaluation.splits import assign_folds
@@ -45,21 +45,21 @@ def reserve(
     """
     opened = open_workspace(workspace)
     found = read_dataset(opened, dataset, COHORT_TABLES)
-    images = grouped(found)
+    images = grouped(opened, [found])
     if (share is not None) + (where is not None) + release > 1 or not 0 < (0.5 if share is None else share) < 1:
         raise UserError("Give one of --share (between 0 and 1), --where and --release.")
     if release:
         release_reserved(opened, dataset)
     elif share or where:
-        if share and len(reserved_groups(opened, dataset, images)):
+        if share and is_reserved(opened, images).any():
             raise UserError(f"{dataset} has reserved patients already. Add to them with --where, or --release them.")
         if where:
             chosen = images.path.isin(matching(opened, found, where)).to_numpy()
         else:
             chosen = _sample(_strata(found, images, target), images.fold_group.to_numpy(), share or 0, seed)
-        hers = images[images.fold_group.isin(images.fold_group[chosen])]
-        add_reserved(opened, dataset, patient_hashes(dataset, hers), hers.image_id)
-    reserved = count_patients(images[images.fold_group.isin(reserved_groups(opened, dataset, images))])
+        taken = images[images.fold_group.isin(images.fold_group[chosen])]
+        add_reserved(opened, dataset, patient_hashes(opened, taken).to_numpy().ravel(), taken.image_id)
+    reserved = count_patients(images[is_reserved(opened, images)])
     return Reservation(dataset, reserved, count_patients(images) - reserved)
 
 

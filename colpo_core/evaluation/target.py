@@ -25,6 +25,11 @@ class Target:
     def positive_number(self) -> int | None:
         return None if self.positive is None else self.classes.index(self.positive)
 
+    @property
+    def finding(self) -> int:
+        """The number of the class that is looked for: the positive one, or else the last."""
+        return len(self.classes) - 1 if self.positive is None else self.classes.index(self.positive)
+
     def numbers(self, labels: Iterable[str]) -> np.ndarray:
         number = {name: position for position, name in enumerate(self.classes)}
         return np.array([number[label] for label in labels], dtype=int)

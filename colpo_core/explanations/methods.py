@@ -11,18 +11,19 @@ from colpo_core.explanations import cams, perturbation
 from colpo_core.explanations.evidence import evidence
 from colpo_core.explanations.subject import Attribution, Subject
 from colpo_core.models.classifier import Classifier
-from colpo_core.models.pooled import PooledClassifier
 from colpo_core.models.segmentation import PRESENT, SegmentationModel
-from colpo_core.networks.weights import RESNETS
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
     attribute: Callable[[Subject], Attribution]
-    objection: Callable[[Classifier], str | None] = lambda _: None  # why it cannot explain a model
+    needs: str | None = None  # what a model has to be; those that are list the method in their `explanations`
     sampled: bool = False  # it runs the model hundreds of times
     additive: bool = False  # its map's sum means something, and is kept at any size
+
+    def suits(self, classifier: Classifier) -> bool:
+        return not self.needs or self.name in classifier.explanations
 
 
 def _region(subject: Subject) -> Attribution:
@@ -34,35 +35,13 @@ def _region(subject: Subject) -> Attribution:
     return Attribution(present, thresholds=() if classifier.threshold is None else (classifier.threshold,))
 
 
-def _not_trained_on_masks(classifier: Classifier) -> str | None:
-    return None if isinstance(classifier, SegmentationModel) else "it was not trained on masks"
-
-
-def _without_positions(classifier: Classifier) -> str | None:
-    if isinstance(classifier, SegmentationModel):
-        return "it draws its own map"
-    if not isinstance(classifier, PooledClassifier) or classifier.descriptor != "tokens":
-        return None
-    if any(weights.architecture in RESNETS for weights in classifier.weights):  # known without loading them
-        return None
-    size = classifier.preprocessing.size
-    terms = classifier.terms(np.zeros((1, size, size, 3), np.uint8))
-    return None if any(term.pooling != "cls" for term in terms) else "it reads class tokens, which have no position"
-
-
-def _not_linear(classifier: Classifier) -> str | None:
-    linear = isinstance(classifier, PooledClassifier)
-    return _without_positions(classifier) if linear else "it is not a linear head on pooled features"
-
-
-# A model's default is the first that has no objection to it.
+# A model's default is the first that suits it.
 METHODS = {
     method.name: method
     for method in (
-        Method("region", _region, _not_trained_on_masks),
-        Method("evidence", evidence, _not_linear, additive=True),
-        Method("gradcam", cams.gradcam, _without_positions),
-        Method("gradcam++", cams.gradcam_plus_plus, _without_positions),
+        Method("region", _region, "trained on masks"),
+        Method("evidence", evidence, "a linear head on pooled features other than class tokens", additive=True),
+        Method("gradcam", cams.gradcam, "a network or a linear head on feature maps other than class tokens"),
         Method("ensemble", perturbation.ensemble, sampled=True),
         Method("shap", perturbation.shap_map, sampled=True),
         Method("lime", perturbation.lime_map, sampled=True),
@@ -73,11 +52,11 @@ METHODS = {
 def choose_methods(classifier: Classifier, names: str | Sequence[str] | None = None) -> list[Method]:
     """The named methods, or else the model's default."""
     if not names:
-        return [next(method for method in METHODS.values() if not method.objection(classifier))]
+        return [next(method for method in METHODS.values() if method.suits(classifier))]
     chosen = dict.fromkeys(name.lower().replace("-", "") for name in ([names] if isinstance(names, str) else names))
     for name in chosen:
-        problem = METHODS[name].objection(classifier) if name in METHODS else "there is no such method"
-        if problem:
-            usable = ", ".join(method.name for method in METHODS.values() if not method.objection(classifier))
+        if name not in METHODS or not METHODS[name].suits(classifier):
+            problem = f"it is not {METHODS[name].needs}" if name in METHODS else "there is no such method"
+            usable = ", ".join(method.name for method in METHODS.values() if method.suits(classifier))
             raise UserError(f'"{name}" cannot explain this model: {problem}. Choose from {usable}.')
     return [METHODS[name] for name in chosen]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from colpo_core.models.classifier import Answer, Classifier
+from colpo_core.models.cases import Answer
+from colpo_core.models.classifier import Classifier
 
 
 @dataclass(frozen=True)

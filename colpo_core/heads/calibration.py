@@ -23,13 +23,23 @@ class Calibration:
     doubt: np.ndarray  # [classes]
 
     def __call__(self, scores: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        return hedged(softmax(self.slope * scores + self.offsets + covariates @ self.effects), self.doubt)
+        return hedged(softmax(self.logits(scores, covariates)), self.doubt)
+
+    def logits(self, scores: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        return self.slope * scores + self.offsets + covariates @ self.effects
 
 
-def calibrate(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, covariates: np.ndarray) -> Calibration:
+def calibrate(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    covariates: np.ndarray,
+    expected: np.ndarray | None = None,
+) -> Calibration:
     """Logistic regression of held-out patients' labels on their scores and standardised clinical covariates.
 
     Without the doubt, a few confident errors, such as lesions hidden in the canal, flatten the whole curve.
+    The covariates' effects are drawn toward `expected`, or toward zero.
     """
     classes, centre = scores.shape[1], scores.mean(0)
     spread = float((scores - centre).std()) or 1.0
@@ -44,7 +54,7 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, covar
 
     def loss(parameters: np.ndarray) -> float:
         trial = unpacked(parameters)
-        prior = (trial.slope / USUAL_SLOPE) ** 2 + (trial.effects**2).sum()
+        prior = (trial.slope / USUAL_SLOPE) ** 2 + ((trial.effects - (0 if expected is None else expected)) ** 2).sum()
         return (prior / 2 - (wanted * np.log(trial(standard, covariates) + 1e-300)).sum()) / patients.sum()
 
     others = classes * (1 + covariates.shape[1])

@@ -1,10 +1,10 @@
-"""Ridge regression on class indicators, with every patient and every class weighing the same."""
+"""Ridge regression on class indicators or on a grade, with every patient weighing the same."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import cho_factor, cho_solve
 
 from colpo_core.heads.linear import Linear
 
@@ -16,21 +16,36 @@ class Ridge:
 
     name = "ridge"
 
-    def __init__(self, features: np.ndarray, labels: np.ndarray, cases: np.ndarray, ordered: bool) -> None:
-        self.features, self.labels, self.cases, self.ordered = features, labels, cases, ordered
+    def __init__(
+        self,
+        features: np.ndarray,
+        labels: np.ndarray,
+        cases: np.ndarray,
+        ordered: bool,
+        grades: np.ndarray | None = None,
+    ) -> None:
+        self.features, self.labels, self.cases, self.graded = features, labels, cases, grades is not None
+        rank, indicators = centred_ranks(labels.max() + 1), np.eye(labels.max() + 1)
+        if grades is not None:
+            self.wanted = np.outer(grades, rank)
+        else:  # ordered classes go half way to a regression on the rank, so that neighbours lend each other strength
+            self.wanted = ((indicators + np.outer(rank, rank) / (rank @ rank)) / 2 if ordered else indicators)[labels]
 
     @cached_property
     def gram(self) -> np.ndarray:
         return self.features @ self.features.T
 
     def fit(self, rows: np.ndarray, penalties: Sequence[float]) -> list[Linear]:
-        """A penalty of 1 equals the number of features, which suits z-scores whatever the backbone."""
-        weights = case_weights(self.labels[rows], self.cases[rows], equal_classes=True)
+        """A head for each penalty. A penalty of 1 equals the number of features, which suits any z-scores."""
+        return self.regress(rows, self.wanted[rows], penalties)
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        return case_weights(self.labels[rows], self.cases[rows], equal_classes=not self.graded)
+
+    def regress(self, rows: np.ndarray, wanted: np.ndarray, penalties: Sequence[float]) -> list[Linear]:
+        weights = self.weights(rows)
         share, root = weights / weights.sum(), np.sqrt(weights)[:, None]
-        wanted = self._indicators()[self.labels[rows]]
-        spread = np.zeros(len(self.features), np.float32)
-        spread[rows] = share
-        centre, offsets, width = spread @ self.features, share @ wanted, self.features.shape[1]
+        centre, offsets, width = self._weighted_sums(rows, share[None])[0], share @ wanted, self.features.shape[1]
         targets = root * (wanted - offsets)
         if few := len(rows) <= width:
             gram = self.gram[rows][:, rows].astype(np.float64)
@@ -40,16 +55,17 @@ class Ridge:
             system, right = self._normal_equations(rows, centre, root, targets)
         heads = []
         for penalty in penalties:
-            found = solve(system + penalty * width * np.eye(len(system)), right, assume_a="pos")
-            weight = (root * found).T.astype(np.float32) @ (self.features[rows] - centre) if few else found.T
+            found = cho_solve(cho_factor(system + penalty * width * np.eye(len(system))), right)
+            # Over examples, the coefficients sum to zero, so the features need no centring.
+            weight = self._weighted_sums(rows, (root * found).T) if few else found.T
             heads.append(Linear(weight.astype(np.float32), offsets - weight @ centre))
         return heads
 
-    def _indicators(self) -> np.ndarray:
-        """For ordered classes, half way to a regression on the rank, so that neighbours lend each other strength."""
-        classes = self.labels.max() + 1
-        rank = np.arange(classes) - (classes - 1) / 2
-        return (np.eye(classes) + np.outer(rank, rank) / (rank @ rank)) / 2 if self.ordered else np.eye(classes)
+    def _weighted_sums(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`weights @ features[rows]`, without a copy of those rows."""
+        spread = np.zeros((len(weights), len(self.features)), np.float32)
+        spread[:, rows] = weights
+        return spread @ self.features
 
     def _normal_equations(
         self, rows: np.ndarray, centre: np.ndarray, root: np.ndarray, targets: np.ndarray
@@ -61,6 +77,11 @@ class Ridge:
             system += block.T @ block
             right += block.T @ targets[part].astype(np.float32)
         return system, right
+
+
+def centred_ranks(classes: int) -> np.ndarray:
+    """What a grade is multiplied by to give each class's score. Calibration's offsets then cut it into classes."""
+    return np.arange(classes) - (classes - 1) / 2
 
 
 def case_weights(labels: np.ndarray, cases: np.ndarray, equal_classes: bool) -> np.ndarray:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from colpo_core.models.classifier import Classifier
+from colpo_core.datasets.words import counted
+from colpo_core.evaluation.target import Target
+from colpo_core.models.classifier import Classifier, network_name
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,13 +19,14 @@ if TYPE_CHECKING:
     from colpo_core.networks.trainable import Network
 
 _LAYERS = ("body.", "neck.", "output.")
+_SE_HEADS = {"pooled": "global pooling", "reduced": "a 1 x 1 convolution", "flat": "flattening"}
 
 
 @dataclass(frozen=True)
 class NetworkClassifier(Classifier):
     kind = "network"
 
-    architecture: dict[str, Any]  # the fields of an Architecture
+    architecture: dict[str, Any] = field(kw_only=True)  # the fields of an Architecture
 
     @cached_property
     def network(self) -> Network:
@@ -48,9 +50,42 @@ class NetworkClassifier(Classifier):
         feature_map = network.feature_map(torch.tensor(pixels, device=network.mean.device))
         return [feature_map], lambda maps: network.classify(maps[0])
 
-    def describe(self, folder: Path) -> dict[str, Any]:
-        return {"architecture": self.architecture}
+    @property
+    def output_layer(self) -> tuple[str, str]:
+        weight, bias = sorted((name for name in self.state if name.startswith("output.")), reverse=True)
+        return weight, bias
+
+    @property
+    def explanations(self) -> tuple[str, ...]:
+        return ("gradcam",)
 
     @classmethod
-    def fields_from(cls, described: dict[str, Any], folder: Path) -> dict[str, Any]:
-        return {"architecture": described["architecture"]}
+    def method(cls, recipe: Any, target: Target) -> Iterator[str]:
+        network = f"The pretrained network {network_name(recipe.network)} was fine-tuned"
+        if recipe.network == "se-cnn":
+            network = (
+                "A five-block convolutional network with squeeze-and-excitation, and with "
+                f"{_SE_HEADS[recipe.head]} before its dense layers, was trained from scratch"
+            )
+        settings = {"learning rate": recipe.learning_rate, "batch size": recipe.batch_size, "dropout": recipe.dropout}
+        tried = "; ".join(f"{name} {_either(values)}" for name, values in settings.items())
+        second = int(recipe.epochs * recipe.fine_tune_share)
+        phases = f", the last {second} of them at a tenth of the learning rate" if second else ""
+        yield f"{network} with Adam ({tried}) for at most {counted(recipe.epochs, 'epoch')}{phases}."
+        if recipe.freeze_first_phase:
+            yield "At the first learning rate only the dense layers were trained."
+        if recipe.augment:
+            yield "Training images were randomly flipped, rotated, shifted and changed in brightness and contrast."
+        if recipe.balance:
+            yield "Each class was drawn equally often."
+        chosen = "settings and epoch" if any(len(values) > 1 for values in settings.values()) else "epoch"
+        yield (
+            f"A phase ended after {counted(recipe.patience, 'epoch')} without a lower loss on validation patients, who "
+            f"were set aside from the training patients. They also served to choose the {chosen}, and for calibration."
+        )
+        if recipe.split == "folds" and recipe.folds > 2:
+            yield "A second calibration and any threshold used the training patients' scores in the other folds."
+
+
+def _either(values: Iterable[float]) -> str:
+    return " or ".join(f"{value:g}" for value in values)

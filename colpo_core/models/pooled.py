@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from colpo_core.evaluation.target import Target
 from colpo_core.heads.linear import Linear
-from colpo_core.models.classifier import Classifier
+from colpo_core.imaging.preprocess import Prepared
+from colpo_core.models.cases import Readings
+from colpo_core.models.classifier import Classifier, State
+from colpo_core.models.screening import Looks
 from colpo_core.networks.descriptors import Descriptor, Pooling, selected
 from colpo_core.networks.hardware import Precision, best_precision
-from colpo_core.networks.weights import Weights
+from colpo_core.networks.weights import RESNETS, Weights
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from colpo_core.heads.inner_folds import Examples, HeldOut, InnerFolds
     from colpo_core.networks.backbone import Backbone
 
 
@@ -41,10 +44,45 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class PooledClassifier(Classifier):
-    kind = "pooled"
+    """A subclass that fits something else to the same features overrides `fit` and `score_features`."""
 
-    weights: tuple[Weights, ...]
-    descriptor: Descriptor
+    kind = "pooled"
+    reads_store = centred = True
+    fit_cost: ClassVar[float] = 2  # roughly the seconds of `fit` for each 10^9 products in a Gram matrix
+
+    descriptor: Descriptor = "cbf"
+
+    def fit(
+        self, features: np.ndarray, examples: Examples, recipe: Any, inner: InnerFolds, memory: float
+    ) -> tuple[State, HeldOut, dict[str, Any]]:
+        """Fit one training fold. Return what was learned, the held-out scores, and the settings that were chosen."""
+        from colpo_core.heads.head import HeadSettings, fit_head
+
+        candidates = recipe.C if recipe.model == "svm" else recipe.penalty
+        settings = HeadSettings(
+            recipe.model, candidates, recipe.scaling, inner.folds, inner.seed, self.target.ordered, inner.repeats
+        )
+        head = fit_head(features, examples, settings, memory)
+        return {"weight": head.linear.weight, "bias": head.linear.bias}, head.held_out, head.choices
+
+    @classmethod
+    def method(cls, recipe: Any, target: Target) -> Iterator[str]:
+        values = recipe.penalty if recipe.model == "ridge" else recipe.C
+        tried = " or ".join(f"{value:g}" for value in values)
+        if recipe.model == "ridge":
+            yield (
+                "The classifier was a ridge regression in which every patient weighed the same, with a penalty of "
+                f"{tried} times the number of features. Unless it was fitted to a grade, so did every class"
+                + (
+                    ", and its targets lay half way between class indicators and ranks."
+                    if target.ordered and len(target.classes) > 2
+                    else "."
+                )
+            )
+        else:
+            yield f"The classifier was a linear support vector machine with C = {tried}."
+        if len(values) > 1:
+            yield "That value was chosen by AUROC on inner folds."
 
     @property
     def head(self) -> Linear:
@@ -52,14 +90,43 @@ class PooledClassifier(Classifier):
 
     @property
     def backbones(self) -> tuple[Backbone, ...]:
-        return _backbones(self.weights, self.preprocessing.size, *self.placement())
+        return frozen_backbones(self.weights, self.preprocessing.size, *self.placement())
+
+    @property
+    def probed(self) -> int | None:
+        """The number of the backbone that the view probe reads, if the model has one."""
+        return int(self.state["views.network"]) if "views.network" in self.state else None
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    @property
+    def explanations(self) -> tuple[str, ...]:
+        """Class tokens have no position, so a model that reads them alone has no map of its own."""
+        if not self.is_linear:
+            return ()
+        if self.descriptor == "tokens" and not any(weights.architecture in RESNETS for weights in self.weights):
+            size = self.preprocessing.size
+            if all(term.pooling == "cls" for term in self.terms(np.zeros((1, size, size, 3), np.uint8))):
+                return ()
+        return "evidence", "gradcam"
+
+    def score_features(self, features: np.ndarray) -> np.ndarray:
+        return self.head(features)
 
     def scores(self, pixels: np.ndarray) -> np.ndarray:
-        return self.scores_and_vectors(pixels)[0]
-
-    def scores_and_vectors(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = [part for backbone in self.backbones for part in selected(backbone.pool(pixels), self.descriptor)]
-        return self.head(np.hstack(parts)), parts[-1]
+        return self.score_features(np.hstack(parts))
+
+    def read_prepared(self, photos: list[Prepared]) -> Readings:
+        pixels = np.stack([photo.pixels for photo in photos])
+        pooled = [backbone.pool(pixels) for backbone in self.backbones]
+        parts = [selected(one, self.descriptor) for one in pooled]
+        features = np.hstack([part for own in parts for part in own])
+        probed = None if self.probed is None else np.hstack(selected(pooled[self.probed], "tokens"))
+        looks = Looks.of(photos, parts[len(self.weights) - 1][-1])
+        return self.readings(self.score_features(features), looks, features, probed)
 
     def terms(self, pixels: np.ndarray) -> list[Term]:
         """The logits are the bias plus the sum of these."""
@@ -86,22 +153,11 @@ class PooledClassifier(Classifier):
 
         return [terms[n].activations for n in last], logits
 
-    def describe(self, folder: Path) -> dict[str, Any]:
-        described = []
-        for weights in self.weights:
-            file = f"{weights.sha256[:16]}{weights.file.suffix}"
-            shutil.copyfile(weights.file, folder / file)
-            described.append({**asdict(weights), "file": file})
-        return {"weights": described, "descriptor": self.descriptor}
-
-    @classmethod
-    def fields_from(cls, described: dict[str, Any], folder: Path) -> dict[str, Any]:
-        weights = tuple(Weights.from_json(one, folder / one["file"]) for one in described["weights"])
-        return {"weights": weights, "descriptor": described["descriptor"]}
-
 
 @lru_cache(maxsize=2)
-def _backbones(weights: tuple[Weights, ...], size: int, device: str, precision: Precision) -> tuple[Backbone, ...]:
+def frozen_backbones(
+    weights: tuple[Weights, ...], size: int, device: str, precision: Precision
+) -> tuple[Backbone, ...]:
     """The models of a run's folds differ only in their heads, and share these."""
     from colpo_core.networks.backbone import Backbone
 

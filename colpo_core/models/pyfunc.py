@@ -1,12 +1,13 @@
 """The entry point that MLflow calls in a registered model's own copy of this code."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from colpo_core.models.classifier import Answer, Classifier
+from colpo_core.models.cases import Answer, Cases
+from colpo_core.models.classifier import Classifier
 from colpo_core.models.saving import load_classifier
 
 
@@ -15,11 +16,12 @@ class Served:
         self.classifier = classifier
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        images = (image if isinstance(image, bytes | bytearray) else b"" for image in rows["image"])
-        values = rows.to_dict("records") if self.classifier.clinical else None
-        answers = [asdict(answer) for answer in self.classifier.predict(map(bytes, images), values)]
+        images = (bytes(image) if isinstance(image, bytes | bytearray) else b"" for image in rows["image"])
+        clinical = rows[[column.name for column in self.classifier.clinical]] if self.classifier.clinical else None
+        answers = self.classifier.predict(images, Cases.of(len(rows), rows.get("case"), rows.get("view"), clinical))
         # As objects, so that a missing label stays None and reaches JSON as null.
-        return pd.DataFrame(answers, columns=[field.name for field in fields(Answer)], index=rows.index, dtype=object)
+        columns = [field.name for field in fields(Answer)]
+        return pd.DataFrame(map(vars, answers), columns=columns, index=rows.index, dtype=object)
 
 
 def _load_pyfunc(path: str) -> Served:

@@ -1,25 +1,24 @@
-"""A classifier as a folder of JSON and tensors. Nothing in it is pickled."""
+"""A classifier as a folder of JSON and tensors."""
 
 import json
-from dataclasses import asdict
+import shutil
+from dataclasses import asdict, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import numpy as safetensors
 
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
-from colpo_core.imaging.preprocess import Preprocessing
+from colpo_core.imaging.preprocess import VERSION, Preprocessing
 from colpo_core.models.classifier import Classifier, State
 from colpo_core.models.clinical import Column
-from colpo_core.models.end_to_end import NetworkClassifier
-from colpo_core.models.pooled import PooledClassifier
-from colpo_core.models.segmentation import SegmentationModel
+from colpo_core.models.kinds import KINDS
+from colpo_core.models.views import ALL
+from colpo_core.networks.weights import Weights
 
-FORMAT = 1
-KINDS: dict[str, type[Classifier]] = {
-    kind.kind: kind for kind in (PooledClassifier, NetworkClassifier, SegmentationModel)
-}
+FORMAT = 2
 
 
 def encode_state(state: State) -> bytes:
@@ -32,29 +31,48 @@ def decode_state(data: bytes) -> State:
 
 def save_classifier(classifier: Classifier, folder: Path) -> None:
     folder.mkdir(parents=True)
-    described = {
+    described: dict[str, Any] = asdict(replace(classifier, state={})) | {
         "format": FORMAT,
         "kind": classifier.kind,
-        "target": asdict(classifier.target),
-        "preprocessing": asdict(classifier.preprocessing),
-        "precision": classifier.precision,
-        "clinical": [asdict(column) for column in classifier.clinical],
-        **classifier.describe(folder),
+        "preprocessing_version": VERSION,
     }
+    del described["state"]
+    for weights, saved in zip(classifier.weights, described["weights"], strict=True):
+        saved["file"] = f"{weights.sha256[:16]}{weights.file.suffix}"
+        shutil.copyfile(weights.file, folder / saved["file"])
     (folder / "classifier.json").write_text(json.dumps(described, indent=1))
     (folder / "state.safetensors").write_bytes(encode_state(classifier.state))
 
 
 def load_classifier(folder: Path) -> Classifier:
     described = json.loads((folder / "classifier.json").read_text())
-    if described["format"] != FORMAT:
-        raise UserError(f"The model has format {described['format']}, and this colpo reads {FORMAT}. Upgrade colpo.")
-    kind = KINDS[described["kind"]]
-    return kind(
-        Target.from_json(described["target"]),
-        Preprocessing(**described["preprocessing"]),
-        described["precision"],
-        decode_state((folder / "state.safetensors").read_bytes()),
-        clinical=tuple(Column(column["name"], tuple(column["levels"])) for column in described["clinical"]),
-        **kind.fields_from(described, folder),
-    )
+    described = _from_format_1(described, folder) if described["format"] == 1 else described
+    if described["format"] != FORMAT or described["kind"] not in KINDS:
+        raise UserError(
+            f"The model has format {described['format']} and the kind {described['kind']}, "
+            f"and this colpo reads formats up to {FORMAT} and the kinds {', '.join(KINDS)}. Upgrade colpo."
+        )
+    if described["preprocessing_version"] != VERSION:
+        raise UserError(
+            f"The model was trained on photos prepared by version {described['preprocessing_version']} of colpo's "
+            f"preprocessing, and this colpo has version {VERSION}. Load it with `mlflow.pyfunc.load_model`, which "
+            "runs the model's own code, or train it again."
+        )
+    described |= {
+        "target": Target.from_json(described["target"]),
+        "preprocessing": Preprocessing(**described["preprocessing"]),
+        "state": decode_state((folder / "state.safetensors").read_bytes()),
+        "weights": tuple(Weights.from_json(one, folder / one["file"]) for one in described["weights"]),
+        "clinical": tuple(Column(**one | {"levels": tuple(one["levels"])}) for one in described["clinical"]),
+        "views": tuple(described["views"]),
+    }
+    kind = KINDS[described["kind"]].classifier
+    return kind(**{field.name: described[field.name] for field in fields(kind)})
+
+
+def _from_format_1(described: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Format 1 kept a model's views in the recipe at the top of the MLflow model, and recognised none."""
+    recipe = folder.parents[1] / "recipe.json"
+    views = json.loads(recipe.read_text())["views"] if recipe.is_file() else [ALL]
+    added = {"format": 2, "preprocessing_version": 1, "views": views, "recognises_views": False}
+    return {"weights": [], **described, **added}

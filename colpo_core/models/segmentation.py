@@ -1,23 +1,23 @@
-"""A linear probe on a frozen backbone's patches, which says where in the frame a lesion or the cervix is."""
+"""The segmentation head: a linear probe on a frozen backbone's patches that draws a lesion or the cervix."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
 from colpo_core.errors import UserError
-from colpo_core.models.classifier import Classifier, State
-from colpo_core.models.pooled import PooledClassifier
-from colpo_core.networks.weights import Weights
+from colpo_core.evaluation.target import Target
+from colpo_core.imaging.preprocess import Prepared
+from colpo_core.models.cases import Readings
+from colpo_core.models.classifier import Classifier, State, network_name
+from colpo_core.models.pooled import frozen_backbones
+from colpo_core.models.screening import Looks
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from colpo_core.networks.backbone import Backbone
 
 ABSENT, PRESENT = "absent", "present"
@@ -59,38 +59,38 @@ class SegmentationModel(Classifier):
     """As a classifier it says whether the region is there: its probability is the likeliest patch's."""
 
     kind = "region"
+    shown_class = PRESENT  # even where it finds little of the region
 
-    weights: tuple[Weights]
+    @classmethod
+    def method(cls, recipe: Any, target: Target) -> Iterator[str]:
+        yield (
+            f"Ridge regression (penalty {recipe.penalty[0]:g}) took the z-scored patch features of every block of the "
+            f"frozen {network_name(recipe.backbones[0])} to the share of the patch inside the mask, with each patient "
+            "weighted equally, and its map was smoothed. The threshold was set on the training patients."
+        )
+
+    @property
+    def explanations(self) -> tuple[str, ...]:
+        return ("region",)
 
     def region(self, pixels: np.ndarray) -> np.ndarray:
-        """Each pixel's probability, as [images, size, size]. The region is where it reaches `threshold`."""
+        """Each pixel's probability, as [images, size, size]. The mask is where it reaches `threshold`."""
         maps = [probability_map(one, pixels.shape[1]) for logits, _ in self._batches(pixels) for one in logits]
         return np.stack(maps)
 
     def scores(self, pixels: np.ndarray) -> np.ndarray:
-        return self.scores_and_vectors(pixels)[0]
+        return self._scores_and_vectors(pixels)[0]
 
-    def scores_and_vectors(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def read_prepared(self, photos: list[Prepared]) -> Readings:
+        scores, vectors = self._scores_and_vectors(np.stack([photo.pixels for photo in photos]))
+        return self.readings(scores, Looks.of(photos, vectors))
+
+    def _scores_and_vectors(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits, vectors = map(np.concatenate, zip(*self._batches(pixels), strict=True))
         return logits.max((1, 2))[:, None] * np.array([-0.5, 0.5]), vectors
 
-    def last_maps(self, pixels: np.ndarray) -> tuple[list[Tensor], Callable[[list[Tensor]], Tensor]]:
-        raise UserError("A region model draws its own map. Use --method region.")
-
-    def describe(self, folder: Path) -> dict[str, Any]:
-        return {"weights": self._pooled.describe(folder)["weights"]}
-
-    @classmethod
-    def fields_from(cls, described: dict[str, Any], folder: Path) -> dict[str, Any]:
-        return {"weights": PooledClassifier.fields_from(described | {"descriptor": "last"}, folder)["weights"]}
-
-    @property
-    def _pooled(self) -> PooledClassifier:
-        """The same network is saved, loaded and cached in the same way."""
-        return PooledClassifier(self.target, self.preprocessing, self.precision, self.state, self.weights, "last")
-
     def _batches(self, pixels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        (backbone,) = self._pooled.backbones
+        (backbone,) = frozen_backbones(self.weights, self.preprocessing.size, *self.placement())
         for start in range(0, len(pixels), _IMAGES_AT_ONCE):
             patches, vectors = patch_features(backbone, pixels[start : start + _IMAGES_AT_ONCE])
             yield patch_logits(self.state, patches), vectors

@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from colpo_core.errors import UserError
-from colpo_core.recipes.schema import RECIPE, BaseRecipe, NetworkRecipe, PooledRecipe, Recipe
+from colpo_core.recipes.schema import RECIPE, RECIPES, BaseRecipe, Recipe
 
 BUILT_IN = Path(__file__).parent
 RecipeLike = Recipe | str | os.PathLike[str]
@@ -22,14 +22,15 @@ def built_in() -> list[str]:
     return sorted(file.stem for file in BUILT_IN.glob("*.yaml"))
 
 
-def load_recipe(recipe: RecipeLike = "default", settings: Settings = ()) -> Recipe:
+def load_recipe(recipe: RecipeLike = "default", settings: Settings = (), estimator: Any = None) -> Recipe:
     """A built-in name or a YAML file, optionally followed by `:KEY=VALUE` parts. `settings` come before those."""
+    settings = _settings(settings) | ({} if estimator is None else {"estimator": estimator})
     if isinstance(recipe, BaseRecipe):
-        return _validate({**recipe.model_dump(), **_settings(settings)}, recipe.name)
+        return _validate({**recipe.model_dump(), **settings}, recipe.name)
     source, *inline = re.split(r":(?=\w+=)", os.fspath(recipe))
     values = _read(_find(source, Path()), ())
     values["name"] = ":".join([str(values["name"]), *inline])
-    return _validate({**values, **_settings(settings), **_settings(inline)}, source)
+    return _validate({**values, **settings, **_settings(inline)}, source)
 
 
 class _Loader(yaml.BaseLoader):
@@ -91,7 +92,7 @@ def _validate(values: dict[str, Any], source: str) -> Recipe:
     try:
         return RECIPE.validate_python(values)
     except ValidationError as error:
-        known = (NetworkRecipe if values["model"] == "cnn" else PooledRecipe).model_fields
+        known = RECIPES.get(str(values["model"]), BaseRecipe).model_fields
         # A bad item also makes its list too short: one message for each key is enough.
         problems = {str(problem["loc"][1:2]): _word(problem, list(known)) for problem in error.errors()[::-1]}
         raise UserError("\n  ".join([f"The recipe {source} has mistakes:", *reversed(problems.values())])) from None

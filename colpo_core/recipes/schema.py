@@ -1,6 +1,6 @@
 """What a recipe may say. `schemas/recipe.json` is written from these classes."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter
 
@@ -32,7 +32,7 @@ class BaseRecipe(BaseModel):
     name: str = "custom"
     """What runs and comparisons call it. Default: the file's name."""
     views: Several[View] = ("acetic",)
-    """The views to train on, where views are known."""
+    """The views to train on. Where none is stated, green-filter and iodine photos are recognised."""
     image_size: int = Field(224, ge=32, le=1024)
     """The side of the square that images are resized to."""
     region: Literal["whole", "crop", "mask"] = "whole"
@@ -47,8 +47,8 @@ class BaseRecipe(BaseModel):
     """Label columns, such as hpv and age, to use as inputs beside the images."""
     sensitivity: float = Field(0, ge=0, lt=1)
     """For two classes: set the threshold to reach this sensitivity. 0 answers with the likelier class."""
-    split: Literal["folds", "holdout", "site", "given"] = "folds"
-    """Hold out random folds, a tenth of the patients (80/10/10), each site, or the folds of `fold_column`."""
+    split: Literal["folds", "holdout", "site", "dataset", "given"] = "folds"
+    """Hold out random folds, a tenth of the patients, each site, each dataset, or the folds of `fold_column`."""
     fold_column: str = "fold"
     folds: int = Field(5, ge=2, le=100)
     repeats: int = Field(1, ge=1, le=100)
@@ -59,11 +59,19 @@ class BaseRecipe(BaseModel):
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(self.image_size, self.region, self.denoise)
 
+    @property
+    def stored_augmentation(self) -> tuple[bool, int]:
+        """Whether stored variants balance the classes, and how many times each training image stands."""
+        return False, 1
+
+    @property
+    def learns_grades(self) -> bool:
+        return False
+
 
 class PooledRecipe(BaseRecipe):
-    """A linear head on the pooled blocks of frozen networks."""
+    """What all models on the pooled blocks of frozen networks have in common."""
 
-    model: Literal["svm", "ridge"] = "svm"
     backbones: Several[str] = ("resnet50.tv_in1k",)
     """timm names, each optionally followed by =FILE. Their descriptors are concatenated."""
     descriptor: Descriptor = "cbf"
@@ -71,11 +79,9 @@ class PooledRecipe(BaseRecipe):
     tokens is each block's class token, or cbf for a network that has none."""
     scaling: Literal["min-max", "z-score", "none"] = "min-max"
     """How each feature is scaled, going by the training fold."""
-    penalty: Several[PositiveFloat] = (1.0,)
-    """The ridge penalties to choose from, on inner folds, in multiples of the number of features."""
-    C: Several[PositiveFloat] = (0.01, 0.1, 1.0)
-    """The SVM's costs to choose from, on inner folds."""
     inner_folds: int = Field(3, ge=2, le=20)
+    inner_repeats: int = Field(0, ge=0, le=100)
+    """How often the inner folds are dealt, for calibration and the threshold. 0 is up to 10, by the cohort's size."""
     variations: int = Field(1, ge=1, le=50)
     """How many times each training image stands: once as it is, and otherwise randomly varied."""
     augmentation_seed: Seed = 0
@@ -83,6 +89,28 @@ class PooledRecipe(BaseRecipe):
     @property
     def augmentation(self) -> Augmentation:
         return Augmentation(self.augmentation_seed)
+
+    @property
+    def stored_augmentation(self) -> tuple[bool, int]:
+        return self.balance, self.variations
+
+    @property
+    def calibrates_on_inner_folds(self) -> bool:
+        return True
+
+
+class LinearRecipe(PooledRecipe):
+    """A ridge or SVM head on frozen features."""
+
+    model: Literal["svm", "ridge"] = "svm"
+    penalty: Several[PositiveFloat] = (1.0,)
+    """The ridge penalties to choose from, on inner folds, in multiples of the number of features."""
+    C: Several[PositiveFloat] = (0.01, 0.1, 1.0)
+    """The SVM's costs to choose from, on inner folds."""
+
+    @property
+    def learns_grades(self) -> bool:
+        return self.model == "ridge"
 
 
 class NetworkRecipe(BaseRecipe):
@@ -111,5 +139,6 @@ class NetworkRecipe(BaseRecipe):
     """The share of a GPU that one trial takes, where there are GPUs."""
 
 
-Recipe = PooledRecipe | NetworkRecipe
+Recipe = LinearRecipe | NetworkRecipe
+RECIPES = {model: one for one in get_args(Recipe) for model in get_args(one.model_fields["model"].annotation)}
 RECIPE: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="model")])

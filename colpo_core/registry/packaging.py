@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 import mlflow.pyfunc
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
-from mlflow.types.schema import Map
+from mlflow.types.schema import AnyType, Map
 
 from colpo_core.models.classifier import Classifier
+from colpo_core.models.kinds import KINDS
 from colpo_core.models.saving import save_classifier
 
 DATA = "data/classifier"  # where MLflow puts the classifier's folder
@@ -21,6 +22,11 @@ ANSWER = Schema(
         ColSpec(DataType.string, "label", required=False),
         ColSpec(Map(DataType.double), "probabilities", required=False),
         ColSpec(DataType.string, "reason", required=False),
+        ColSpec(DataType.string, "view", required=False),
+        ColSpec(DataType.string, "case_label", required=False),
+        ColSpec(Map(DataType.double), "case_probabilities", required=False),
+        ColSpec(DataType.string, "case_reason", required=False),
+        ColSpec(DataType.double, "threshold", required=False),
     ]
 )
 REQUIREMENTS = (
@@ -28,7 +34,10 @@ REQUIREMENTS = (
     "numpy",
     "opencv-python-headless",
     "pandas",
+    "pi-heif",
     "pillow",
+    "pydicom",
+    "pyjpegls",
     "safetensors",
     "timm",
     "torch",
@@ -41,7 +50,7 @@ _ENTRY = "models.pyfunc"
 def package(classifier: Classifier, folder: Path, run_id: str) -> None:
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # an example would be somebody's photo
-        code = _copy_code(Path(scratch))
+        code = _copy_code(Path(scratch), classifier.kind)
         save_classifier(classifier, Path(scratch) / "classifier")
         mlflow.pyfunc.save_model(
             folder,
@@ -50,7 +59,10 @@ def package(classifier: Classifier, folder: Path, run_id: str) -> None:
             code_paths=[str(code)],
             mlflow_model=Model(run_id=run_id),
             signature=signature(classifier),
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+            pip_requirements=[
+                f"{name}=={version(name).partition('+')[0]}"
+                for name in sorted({*REQUIREMENTS, *classifier.requirements})
+            ],
             uv_project_path=scratch,  # or MLflow adds the lock file of whatever project the user is in
         )
 
@@ -58,13 +70,14 @@ def package(classifier: Classifier, folder: Path, run_id: str) -> None:
 def signature(classifier: Classifier) -> ModelSignature:
     """Clinical columns are required, so that forgetting one is an error. A value may be "unknown"."""
     clinical = [ColSpec(DataType.string, column.name) for column in classifier.clinical]
-    return ModelSignature(Schema([ColSpec(DataType.binary, "image"), *clinical]), ANSWER)
+    optional = [ColSpec(AnyType(), name, required=False) for name in ("case", "view")]  # a case may be a number
+    return ModelSignature(Schema([ColSpec(DataType.binary, "image"), *clinical, *optional]), ANSWER)
 
 
-def inference_code() -> dict[str, str]:
-    """The source of the entry point and of all that it imports from this package, by module."""
+def inference_code(kind: str) -> dict[str, str]:
+    """The source of the entry point, of this kind, and of all that they import from this package, by module."""
     sources: dict[str, str] = {}
-    waiting = [_ENTRY]
+    waiting = [_ENTRY, f"models.{KINDS[kind].module}"]
     while waiting:
         if (module := waiting.pop()) not in sources:
             sources[module] = (_PACKAGE / f"{module.replace('.', '/')}.py").read_text(encoding="utf-8")
@@ -72,9 +85,9 @@ def inference_code() -> dict[str, str]:
     return sources
 
 
-def _copy_code(folder: Path) -> Path:
+def _copy_code(folder: Path, kind: str) -> Path:
     """Under a name made from its content, so that any colpo and any other model can share a process with it."""
-    sources = inference_code()
+    sources = inference_code(kind)
     code = folder / f"colpo_model_{hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]}"
     for module, source in sources.items():
         file = code / f"{module.replace('.', '/')}.py"

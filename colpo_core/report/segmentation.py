@@ -1,4 +1,4 @@
-"""The report and the model card of a region head. Neither holds a photo, a path or an identifier."""
+"""The report and the model card of a segmentation head. Neither holds a photo, a path or an identifier."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ import pandas as pd
 from colpo_core.datasets.words import counted
 from colpo_core.evaluation.scoring import Estimate
 from colpo_core.evaluation.target import Target
+from colpo_core.models.segmentation import SegmentationModel
 from colpo_core.recipes.schema import PooledRecipe
 from colpo_core.report.card import markdown_text
 from colpo_core.report.rendering import templates, write_page
@@ -20,12 +21,13 @@ _SPLITS = {
     "folds": "in {folds} folds",
     "holdout": "by holding out a tenth",
     "site": "by holding out each site",
+    "dataset": "by holding out each dataset",
     "given": "in the folds of the column {fold_column}",
 }
 
 
 @dataclass(frozen=True)
-class RegionFindings:
+class MaskFindings:
     dataset: str
     synthetic: bool
     target: Target
@@ -37,19 +39,19 @@ class RegionFindings:
     metrics: dict[str, Estimate]
 
 
-def write_region_report(findings: RegionFindings, folder: Path) -> None:
-    write_page("region.html", folder, {}, **_content(findings))
+def write_mask_report(findings: MaskFindings, folder: Path) -> None:
+    write_page("segmentation.html", folder, {}, **_content(findings))
 
 
-def region_card(findings: RegionFindings) -> str:
+def mask_card(findings: MaskFindings) -> str:
     return (
         templates(finalize=markdown_text, keep_trailing_newline=True)
-        .get_template("region.md")
+        .get_template("segmentation.md")
         .render(_content(findings))
     )
 
 
-def _content(findings: RegionFindings) -> dict[str, Any]:
+def _content(findings: MaskFindings) -> dict[str, Any]:
     metrics, images = findings.metrics, findings.images
     scores = [
         (words, metrics[name], metrics[f"centre_{name}"], metrics[f"{name}_gain"])
@@ -62,14 +64,14 @@ def _content(findings: RegionFindings) -> dict[str, Any]:
     return {
         "findings": findings,
         "headline": _headline(findings),
-        "cautions": _cautions(findings),
-        "scores": Table(("Metric", "Region head", "Image centre", "Difference"), scores),
+        "cautions": mask_cautions(findings),
+        "scores": Table(("Metric", "Segmentation head", "Image centre", "Difference"), scores),
         "counts": Table(("Images", "Count"), counts),
-        "methods": _methods(findings.recipe),
+        "methods": _methods(findings.recipe, findings.target),
     }
 
 
-def _headline(findings: RegionFindings) -> str:
+def _headline(findings: MaskFindings) -> str:
     dice, peak, centre = (findings.metrics[name] for name in ("dice", "peak_inside", "centre_peak_inside"))
     return (
         f"On {counted(findings.scored, 'patient')} that it had not seen, the region overlaps the mask with a Dice of "
@@ -78,7 +80,7 @@ def _headline(findings: RegionFindings) -> str:
     )
 
 
-def _cautions(findings: RegionFindings) -> list[tuple[str, str]]:
+def mask_cautions(findings: MaskFindings) -> list[tuple[str, str]]:
     found, metrics = [], findings.metrics
     if findings.synthetic:
         found.append(("Synthetic data.", "The images were generated. The scores say nothing about real patients."))
@@ -92,12 +94,10 @@ def _cautions(findings: RegionFindings) -> list[tuple[str, str]]:
     return found
 
 
-def _methods(recipe: PooledRecipe) -> str:
+def _methods(recipe: PooledRecipe, target: Target) -> str:
     return (
         f"Whole frames were resized to {recipe.image_size} pixels{' and denoised' if recipe.denoise else ''}. "
-        f"Ridge regression (penalty {recipe.penalty[0]:g}) took the z-scored patch features of every block of the "
-        f"frozen {recipe.backbones[0].partition('=')[0]} to the share of the patch inside the mask, with each patient "
-        "weighted equally, and its map was smoothed. The threshold was set on the training patients. It was validated "
+        f"{' '.join(SegmentationModel.method(recipe, target))} It was validated "
         f"by patient {_SPLITS[recipe.split].format(**vars(recipe))} ({counted(recipe.repeats, 'repeat')}), and "
         "patients who share a photo counted as one. The image centre's region is a disc of the training masks' mean "
         "area. The registered model was refitted on everyone."

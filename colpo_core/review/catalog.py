@@ -34,7 +34,7 @@ class Catalog:
 
     def __init__(self, workspace: Workspace, dataset: Dataset) -> None:
         self.name, self.description, self.dataset = dataset.name, dataset.description, dataset
-        self.images = grouped(dataset)
+        self.images = grouped(workspace, [dataset])
         self.case_ids = self.images.case_id.to_numpy()
         self.keys = pa.table({key: pa.array(self.images[key], pa.string()) for key in ("path", "image_id", "patient")})
         self.files = Photos(workspace, dataset.name, dataset.description)

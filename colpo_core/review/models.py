@@ -34,11 +34,11 @@ class Models:
         self._downloads = ExitStack()
 
     def registered(self, uri: str) -> Classifier:
-        from colpo_core.pipeline.inference.predict import open_model
+        from colpo_core.registry.loading import open_model
 
         with self.turn:
             if uri not in self._opened:
-                self._opened[uri] = self._downloads.enter_context(open_model(self.workspace, uri))[0]
+                self._opened[uri] = self._downloads.enter_context(open_model(self.workspace, uri)).classifier
             return self._opened[uri]
 
     def held_out_map(self, run: Run | None, catalog: Catalog, photo: Photo) -> np.ndarray:
@@ -75,6 +75,6 @@ def quick_map(classifier: Classifier, data: bytes) -> np.ndarray:
             "This model's maps take seconds to minutes each, so they are not made here. "
             "`colpo explain MODEL --dataset NAME` writes them as pictures."
         )
-    frame = Frame.of(data, classifier.preprocessing, MAP_SIDE)
+    frame = Frame.of(data, classifier, MAP_SIDE)
     explained = target.classes.index(target.positive or target.classes[-1])
     return frame.spanning(method.attribute(Subject(classifier, frame.prepared.pixels, explained)).map)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from base64 import b64encode
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 from fastapi import APIRouter
 from fastapi.responses import Response
 from pydantic import Base64Bytes, BaseModel, Field
 
 from colpo_core.datasets.views import VIEWS
 from colpo_core.imaging.decode import BadImage
+from colpo_core.models.cases import Cases
 from colpo_core.review.catalog import NotFound
 from colpo_core.review.guards import MOST_VISIT_BYTES, VISIT
 from colpo_core.review.models import NoMaps, quick_map
@@ -53,7 +56,9 @@ def clinical_fields(asking: Asking, model: str) -> Response:
 def answer(asking: Asking, visit: Visit) -> Response:
     classifier, photos, no_maps = _classifier(asking, visit.model), [], None
     with asking.services.models.turn:
-        answers = list(classifier.predict([one.content for one in visit.photos], [visit.clinical] * len(visit.photos)))
+        count, views = len(visit.photos), [one.view for one in visit.photos]
+        cases = Cases.of(count, [0] * count, views, pd.DataFrame([visit.clinical] * count))
+        answers = classifier.predict([one.content for one in visit.photos], cases)
         for dropped, own in zip(visit.photos, answers, strict=True):
             shown: dict[str, Any] = {"name": dropped.name, "view": dropped.view, "answer": own}
             shown |= {"picture": None, "map": None}
@@ -65,7 +70,9 @@ def answer(asking: Asking, visit: Visit) -> Response:
             except NoMaps as error:
                 no_maps = str(error)
             photos.append(shown)
-    found = {"answer": classifier.fuse(answers), "threshold": classifier.threshold}
+    first = answers[0]
+    fused = replace(first, label=first.case_label, probabilities=first.case_probabilities, reason=first.case_reason)
+    found = {"answer": fused, "threshold": classifier.threshold}
     return asking.page("answer.html", target=classifier.target, photos=photos, no_maps=no_maps, **found)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -29,6 +29,20 @@ class RunRecord:
     left_out: dict[str, int]  # images, by reason
     model: str  # the registered version's URI
     trained: bool = True  # False for an evaluation of a frozen model
+    # Runs of format 1 lack the rest.
+    datasets: list[str] = field(default_factory=list)  # all that gave rows; `dataset` joins the scored ones with "+"
+    label_column: str | None = None  # that held the labels, where it may not be named as the target
+    grades: list[str] = field(default_factory=list)  # the columns that the model was fitted to
+    parent: str | None = None  # the run of the model that was adapted
+    anonymous: bool = False
+    reserved: int = 0  # patients
+    overlap: int = 0  # patients left out because the model had seen them
+    left_out_cases: dict[str, int] | None = None  # by reason
+    threshold: float | None = None
+    folds: list[dict[str, Any]] = field(default_factory=list)  # each fit's repeat, fold, choices and history
+    notices: list[Any] = field(default_factory=list)  # each a claim and its grounds
+    label_notices: list[Any] = field(default_factory=list)  # those of them that concern the cohort
+    remarks: list[str] = field(default_factory=list)  # sentences for the methods
 
 
 def run_ledger(workspace: Workspace, run_id: str) -> Ledger:

@@ -23,6 +23,13 @@ T = TypeVar("T")
 Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
 VIEWS = {
+    "case_answers": """
+        SELECT run_id, model, dataset, patient, visit, min(site) AS site, case_label AS label,
+            case_probabilities AS probabilities, case_reason AS reason, threshold,
+            count(*) AS images, count(answers.label) AS counted
+        FROM answers WHERE case_id IS NOT NULL
+        GROUP BY run_id, model, dataset, case_id, patient, visit, case_label, case_probabilities, case_reason, threshold
+    """,
     "duplicates": """
         WITH pairs AS (
             SELECT image_id, other_image_id FROM near_copies
@@ -34,7 +41,7 @@ VIEWS = {
             a.image_id = b.image_id AS exact
         FROM pairs JOIN images a ON a.image_id = pairs.image_id JOIN images b ON b.image_id = pairs.other_image_id
         WHERE (a.dataset, a.path) <> (b.dataset, b.path)
-    """
+    """,
 }
 # MULTI is a PIVOT, which first creates a type for its columns. That lives in memory, for this query alone.
 _READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)

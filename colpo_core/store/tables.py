@@ -120,7 +120,7 @@ FEATURES = _table(
 )
 COHORTS = _table(
     "cohorts",
-    "One row per run, repeat and image of its cohort.",
+    "One row per run, repeat and image of its cohort. Images that only helped to train have no fold and no label.",
     ("run_id",),
     run_id=TEXT,
     repeat=INTEGER,
@@ -135,6 +135,7 @@ COHORTS = _table(
     case_id=INTEGER,
     fold_group=INTEGER,
     label=TEXT,
+    grade=REAL,
 )
 PREDICTIONS = Table(
     "predictions",
@@ -167,6 +168,7 @@ ANSWERS = _table(
     reason=TEXT,
     visit=TEXT,
     view=TEXT,
+    case_id=INTEGER,
     case_label=TEXT,
     case_probabilities=PROBABILITIES,
     case_reason=TEXT,
@@ -245,6 +247,7 @@ ADDED_COLUMNS = {
     IMAGES.name: ("recoloured",),
     REJECTED.name: ("patient", "site"),
     FEATURES.name: ("wap", "colour", "box"),
-    PREDICTIONS.name: ("case_probabilities",),
-    ANSWERS.name: ("visit", "view", "case_label", "case_probabilities", "case_reason", "threshold"),
+    COHORTS.name: ("grade",),
+    PREDICTIONS.name: ("grade", "case_probabilities"),
+    ANSWERS.name: ("visit", "view", "case_id", "case_label", "case_probabilities", "case_reason", "threshold"),
 }

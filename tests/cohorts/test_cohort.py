@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import colpo_core
-from colpo_core.cohorts.cohort import Question, resolve_cohort
 from colpo_core.cohorts.experiment import Experiment
+from colpo_core.cohorts.selection import Question, resolve_cohort
 from colpo_core.errors import UserError
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.store.workspace import open_workspace

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from colpo_core.evaluation.target import Target
-from colpo_core.heads.head import Examples, HeadSettings, fit_head
+from colpo_core.heads.head import HeadSettings, fit_head
+from colpo_core.heads.inner_folds import Examples
 from colpo_core.imaging.preprocess import Preprocessing
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.pooled import PooledClassifier

@@ -28,7 +28,7 @@ def hits(model, name, photos):
 
 def test_peaks_fall_on_a_planted_lesion(fitted, planted):
     model, photos = fitted(["resnet18.a1_in1k"], 128), planted(30, 128)
-    found = {name: hits(model, name, photos) for name in ("evidence", "gradcam", "gradcam++")}
+    found = {name: hits(model, name, photos) for name in ("evidence", "gradcam")}
     assert min(found.values()) >= 27, found
 
 
@@ -66,7 +66,7 @@ def test_a_cropped_map_returns_to_its_place(small_model):
     photo = synthetic_photo(7, lesion=True)
     border = ((0, 120), (240, 0))
     pixels, lesion = np.pad(photo.pixels, (*border, (0, 0))), np.pad(photo.lesion_mask, border)
-    frame = Frame.of(encoded(pixels), Preprocessing(64, "crop"))
+    frame = Frame.of(encoded(pixels), NetworkClassifier(THREE, Preprocessing(64, "crop"), "fp32", {}, architecture={}))
     subject = Subject(small_model, frame.prepared.pixels, 1)
     values = frame.spanning(METHODS["evidence"].attribute(subject).map, keep_sum=True)
     assert values.shape == lesion.shape
@@ -88,7 +88,7 @@ def test_gradcam_of_the_se_cnn_is_the_papers_formula(planted):
     architecture, pixels = Architecture("se-cnn", 3, image_size=64), planted(1, 64)[0].pixels
     network = build_network(architecture)
     state = {name: value.numpy() for name, value in network.saved_state().items()}
-    model = NetworkClassifier(THREE, Preprocessing(64), "fp32", state, asdict(architecture))
+    model = NetworkClassifier(THREE, Preprocessing(64), "fp32", state, architecture=asdict(architecture))
     assert choose_methods(model) == [METHODS["gradcam"]]
     with pytest.raises(UserError, match="not a linear head"):
         choose_methods(model, "evidence")
@@ -103,7 +103,6 @@ def test_gradcam_of_the_se_cnn_is_the_papers_formula(planted):
         assert np.allclose(found, cam / (cam.max() or 1), atol=1e-2)
         peaks.append(found.max())
     assert max(peaks) == 1
-    assert METHODS["gradcam++"].attribute(Subject(model, pixels, 0)).map.max() == 1
 
 
 def test_a_region_model_is_explained_by_its_own_map(small_model, planted):
@@ -111,10 +110,10 @@ def test_a_region_model_is_explained_by_its_own_map(small_model, planted):
     state = {"weight": weight, "bias": np.zeros(1), "threshold": np.array(0.437)}
     target = Target("lesion_mask", (ABSENT, PRESENT), PRESENT)
     model = SegmentationModel(target, small_model.preprocessing, small_model.precision, state, small_model.weights)
-    frame, (method,) = Frame.of(encoded(planted(1, 64)[0].pixels), model.preprocessing), choose_methods(model)
+    frame, (method,) = Frame.of(encoded(planted(1, 64)[0].pixels), model), choose_methods(model)
     found = method.attribute(Subject(model, frame.prepared.pixels, 1))
     assert np.allclose(found.map, model.region(frame.prepared.pixels[None])[0])
-    assert "outline_0.44.jpg" in frame.files(method, found)
+    assert "outline_0.44.jpg" in frame.files(method, Subject(model, frame.prepared.pixels, 1), found)
     with pytest.raises(UserError, match="Choose from region, ensemble"):
         choose_methods(model, "gradcam")
 
@@ -126,7 +125,6 @@ def test_class_tokens_count_in_the_sum_and_have_no_position(fitted, seeded, plan
     found = METHODS["evidence"].attribute(subject)
     assert found.map.sum() == pytest.approx(subject.scores(subject.pixels[None])[0], abs=1e-3)
     assert f"{VIT} block 4" in found.shares
-    assert METHODS["gradcam++"].attribute(subject).map.max() == 1
 
     tokens_only = fitted([VIT], 56, "tokens", photos=8)
     assert choose_methods(tokens_only) == [METHODS["ensemble"]]

@@ -4,7 +4,8 @@ from sklearn.linear_model import Ridge as LibraryRidge
 from sklearn.svm import SVC
 
 from colpo_core.heads.calibration import calibrate, threshold_for
-from colpo_core.heads.head import Examples, HeadSettings, fit_head
+from colpo_core.heads.head import HeadSettings, fit_head
+from colpo_core.heads.inner_folds import Examples
 from colpo_core.heads.linear import softmax
 from colpo_core.heads.ridge import Ridge, case_weights
 from colpo_core.heads.svm import GramSvm
@@ -57,7 +58,7 @@ def test_augmented_copies_are_never_scored_on_inner_folds():
     original = np.arange(60) < 20
     examples = Examples(labels, np.arange(60) % 20, np.arange(60) % 20, original)
     head = fit_head(features, examples, HeadSettings("ridge", (1,), "z-score", 3, 0, False))
-    assert sorted(head.held_out) == list(range(20))
+    assert sorted(head.held_out.rows) == list(range(20))
 
 
 def test_calibration_recovers_a_temperature_and_a_clinical_effect():

@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 
 import colpo_core
-from colpo_core.cohorts.cohort import Question, resolve_cohort
 from colpo_core.cohorts.experiment import Experiment
+from colpo_core.cohorts.selection import Question, resolve_cohort
 from colpo_core.evaluation.scoring import score
 from colpo_core.evaluation.splits import shuffle_labels
-from colpo_core.pipeline.learners.choose import learner_for
-from colpo_core.pipeline.learners.validation import cross_validate
-from colpo_core.pipeline.training.results import findings_of
+from colpo_core.pipeline.learners.learner import learner_for
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.store.workspace import open_workspace
+from colpo_core.validation.cross_validation import cross_validate
+from colpo_core.validation.findings import held_out_predictions
+from colpo_core.validation.learner import keys_in
 
 pytestmark = pytest.mark.slow
 
@@ -33,17 +34,18 @@ def test_the_score_is_near_chance_and_nothing_is_extracted_twice(annocerv):
     assert colpo_core.extract("annocerv", workspace=workspace).extracted == 0
 
 
-def test_labels_shuffled_between_patients_give_chance(annocerv):
-    cohort, recipe = resolve_cohort(annocerv[0], "annocerv", Question("swede_class")), load_recipe("default")
-    labels, groups = cohort.images.label.to_numpy(), cohort.images.fold_group.to_numpy()
-    shuffles = [
-        replace(cohort, images=cohort.images.assign(label=shuffle_labels(labels, groups, n))) for n in range(20)
-    ]
-    experiments = [Experiment.plan(shuffled, recipe) for shuffled in shuffles]
-    done = cross_validate(learner_for(cohort, recipe), [split for one in experiments for split in one.splits[:-1]])
-    scores = []
-    for n, experiment in enumerate(experiments):
-        own = replace(done, splits=done.splits[5 * n : 5 * n + 5], fits=done.fits[5 * n : 5 * n + 5])
-        scores.append(score(findings_of(experiment, recipe, own).predictions, cohort.target, resamples=0))
+@pytest.mark.parametrize("graded", [False, True])
+def test_labels_shuffled_between_patients_give_chance(annocerv, graded):
+    cohort = resolve_cohort(annocerv[0], "annocerv", Question("swede_class", grade=None if graded else "none"))
+    recipe, images, scores = load_recipe("default", {"inner_repeats": 1}), cohort.images, []
+    assert images.grade.notna().all() == graded
+    learner = learner_for(cohort, recipe)
+    inputs = learner.load(keys_in(Experiment.plan(cohort, recipe).splits))
+    for seed in range(20):
+        donors = images.iloc[shuffle_labels(np.arange(len(images)), images.fold_group.to_numpy(), seed)]
+        shuffled = images.assign(label=donors.label.to_numpy(), grade=donors.grade.to_numpy())
+        experiment = Experiment.plan(replace(cohort, images=shuffled), recipe)
+        fits = cross_validate(learner, experiment.splits[:-1], inputs, learner.untrained)
+        scores.append(score(held_out_predictions(experiment, fits), cohort.target))
     assert np.mean([one["auroc"].value for one in scores]) == pytest.approx(0.5, abs=0.03)
     assert np.mean([one["balanced_accuracy"].value for one in scores]) == pytest.approx(1 / 3, abs=0.03)

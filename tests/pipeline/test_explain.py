@@ -8,7 +8,7 @@ from PIL import Image
 
 import colpo_core
 from colpo_core.imaging.preprocess import prepare
-from colpo_core.pipeline.inference.predict import open_model
+from colpo_core.registry.loading import open_model
 from colpo_core.store.workspace import open_workspace
 
 MODEL = "clinic-finding"
@@ -24,7 +24,8 @@ def test_evidence_is_the_default_and_sums_to_the_log_odds(colpo, copied, photo):
     (answer,) = colpo("predict", MODEL, photo, "--workspace", copied)
     values, chances = np.load(row["map"]), answer["probabilities"]
     assert (row["method"], row["explained"], values.shape) == ("evidence", answer["label"], (240, 320))
-    with open_model(open_workspace(copied), MODEL) as (model, _):
+    with open_model(open_workspace(copied), MODEL) as found:
+        model = found.classifier
         log_odds = np.ptp(model.scores(prepare(photo.read_bytes(), model.preprocessing).pixels[None]))
     assert values.sum() == pytest.approx(log_odds, abs=1e-2) == sum(row["shares"].values())
     for file in map(Path, (row["map"], row["overlay"])):

@@ -11,9 +11,9 @@ import colpo_core
 from colpo_core.heads.linear import hedged
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.saving import decode_state
-from colpo_core.pipeline.explaining.folds import SEEN_BY_ALL, with_folds
-from colpo_core.pipeline.explaining.table import ExplanationsTable
 from colpo_core.registry.tracking import Tracking
+from colpo_core.runs.explanations_table import ExplanationsTable
+from colpo_core.runs.folds import SEEN_BY_ALL, with_folds
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.runs import fold_file, run_ledger
 from colpo_core.store.workspace import open_workspace
@@ -38,8 +38,8 @@ def test_a_run_explains_a_few_images_with_their_fold_models(trained):
     assert len(maps) >= 4
     for file in maps:
         row = held_out.loc[file.name[:64]]
-        expected = dict(row.probabilities)[row.predicted]
-        assert implied(workspace, run, row.fold, file, row.predicted) == pytest.approx(expected, abs=3e-3)
+        expected = dict(row.probabilities)["lesion"]
+        assert implied(workspace, run, row.fold, file, "lesion") == pytest.approx(expected, abs=3e-3)
         assert list(workspace.glob(f"artifacts/**/{file.name}"))
 
 

@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 from mlflow import MlflowClient
+from ray.tune.schedulers import FIFOScheduler
 
 import colpo_core
 from colpo_core.imaging.synthetic import write_synthetic
+from colpo_core.pipeline.compute.trials import run_trials
 
 
 def fold_runs(result):
@@ -18,14 +21,27 @@ def fold_runs(result):
     return client, client.search_runs([experiment], f"tags.mlflow.parentRunId = '{result['run_id']}'")
 
 
-def test_a_search_picks_settings_within_each_fold_and_the_model_predicts(copied, sheet, seeded, tmp_path, colpo):
+def test_a_search_picks_settings_within_each_fold_and_the_model_predicts(
+    copied, sheet, seeded, tmp_path, colpo, monkeypatch
+):
+    from colpo_core.pipeline.learners import network
+
+    def rigged(*arguments, **options):
+        """The trials are real, but the second rate wins in the first fold, and the first rate in the others."""
+        fits = run_trials(*arguments, **options | {"scheduler": FIFOScheduler()})
+        return [
+            replace(fit, choices=fit.choices | {network.LOSS: loss})
+            for fit, loss in zip(fits, [2, 1, 1, 2, 1, 2], strict=True)
+        ]
+
+    monkeypatch.setattr(network, "run_trials", rigged)
     where, settings = ["--workspace", copied], ["epochs=4", "image_size=64", "folds=2", "batch_size=8", "denoise=false"]
-    settings += [f"network={seeded('test_resnet')}", "learning_rate=[3e-3, 1e-9]"]
+    settings += [f"network={seeded('test_resnet')}", "learning_rate=[1e-3, 3e-3]"]
     result = colpo(
         "train", "clinic", "--target", "finding", "--recipe", "resnet18", *(f"--set={s}" for s in settings), *where
     )
     client, folds = fold_runs(result)
-    assert [run.data.params["learning_rate"] in ("0.003", "1e-09") for run in folds] == [True, True]
+    assert {run.data.params["fold"]: run.data.params["learning_rate"] for run in folds} == {"0": "0.003", "1": "0.001"}
     assert len(client.get_metric_history(folds[0].info.run_id, "validation_loss")) == 4
     assert not list(copied.glob("checkpoints/*/*"))
     [answer] = colpo("predict", result["model"], sheet.parent / "images/P0002_1.jpg", *where)
@@ -41,7 +57,8 @@ def test_a_search_picks_settings_within_each_fold_and_the_model_predicts(copied,
 def test_halving_stops_a_poor_trial_but_never_for_another_folds_better_one():
     from types import SimpleNamespace
 
-    from colpo_core.pipeline.learners.network import LOSS, WithinSplits
+    from colpo_core.pipeline.learners.halving import WithinSplits
+    from colpo_core.pipeline.learners.network_trial import LOSS
 
     scheduler = WithinSplits(epochs=16)
 

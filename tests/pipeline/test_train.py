@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import colpo_core
 from colpo_core.heads.linear import hedged, softmax
-from colpo_core.pipeline.inference.predict import open_model
+from colpo_core.registry.loading import open_model
 from colpo_core.store.features import feature_ledger, keys_of, read_matrix
 from colpo_core.store.workspace import open_workspace
 
@@ -52,7 +52,8 @@ def test_predict_agrees_with_the_refitted_model_on_stored_features(trained, shee
     [feature_set] = rows(workspace, "SELECT feature_set FROM feature_sets")
     ledger = feature_ledger(open_workspace(workspace), feature_set["feature_set"])
     features, _ = read_matrix(ledger, keys_of([image["image_id"] for image in images]), "cbf")
-    with open_model(open_workspace(workspace), "clinic-finding") as (classifier, _):
+    with open_model(open_workspace(workspace), "clinic-finding") as found:
+        classifier = found.classifier
         expected = hedged(softmax(classifier.head(features)), classifier.state["doubt"])[:, 1]
     answers = colpo("predict", "clinic-finding", sheet.parent / "images", "--workspace", workspace)
     assert [answer["probabilities"]["lesion"] for answer in answers] == pytest.approx(expected, abs=0.02)

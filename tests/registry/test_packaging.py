@@ -27,7 +27,7 @@ def folder(trained):
 
 
 def test_the_model_loads_without_colpo_and_agrees_with_predict(folder, trained, sheet):
-    images = [*sorted(sheet.parent.rglob("*.jpg"))[:3], sheet]
+    images = [*sorted(sheet.parent.rglob("*.jpg"))[:3], Path(__file__)]
     done = subprocess.run([sys.executable, "-c", ALONE, folder, *images], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     served, expected = json.loads(done.stdout), colpo_core.predict("clinic-finding", images, workspace=trained[0])

@@ -12,7 +12,7 @@ from sklearn.metrics import precision_score
 
 from colpo_core.evaluation.scoring import paired_difference, with_mean_of_case
 from colpo_core.recipes.loading import built_in, load_recipe
-from colpo_core.recipes.schema import NetworkRecipe, PooledRecipe
+from colpo_core.recipes.schema import LinearRecipe, NetworkRecipe
 from colpo_core.report.card import LONGEST_DESCRIPTION, as_description, model_card
 from colpo_core.report.comparison import Comparison, write_compared
 from colpo_core.report.findings import FoldSummary
@@ -154,9 +154,9 @@ def test_the_methods_follow_the_recipe(made_up):
     assert all(part in text for part in ("ridge", "each of 5 sites", "hpv and age", "of 0.9"))
 
 
-@pytest.mark.parametrize("kind", [PooledRecipe, NetworkRecipe])
+@pytest.mark.parametrize("kind", [LinearRecipe, NetworkRecipe])
 def test_every_choice_of_a_recipe_has_words_of_its_own(made_up, kind):
-    findings = made_up(recipe="default" if kind is PooledRecipe else "se-cnn")
+    findings = made_up(recipe="default" if kind is LinearRecipe else "se-cnn")
     for key, field in kind.model_fields.items():
         if get_origin(field.annotation) is Literal:
             recipes = [findings.recipe.model_copy(update={key: value}) for value in get_args(field.annotation)]

@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 
 import colpo_core
-from colpo_core.pipeline.training.record import keep_report
-from colpo_core.registry.runs import start_run
 from colpo_core.registry.tracking import Tracking
 from colpo_core.registry.versions import find_version, locate
 from colpo_core.report.card import CARD_FILE
@@ -28,15 +26,14 @@ def test_a_run_shows_a_gallery(trained):
     assert page.count("<figure data-image-id=") >= 2 and "data:image/jpeg" in page
 
 
-def test_an_anonymous_report_sends_nothing_private(copied, made_up, gallery, tmp_path_factory):
-    workspace = open_workspace(copied)
-    findings = made_up(recipe="resnet50:backbones=resnet18=/home/secret-user/w.pt", anonymous=True, folds=[])
-    with start_run(Tracking(workspace), "anonymous", "run") as run:
-        report = keep_report(run, findings, workspace, lambda _: gallery)
-    sent = Path(run.tracking.client.download_artifacts(run.id, "", str(tmp_path_factory.mktemp("sent"))))
-    assert (sent / "report.html").read_bytes() == Path(report).read_bytes()
+def test_an_anonymous_report_sends_nothing_private(copied, small_recipe, tmp_path_factory):
+    result = colpo_core.train("clinic", target="finding", recipe=small_recipe, anonymous=True, workspace=copied)
+    client = Tracking(open_workspace(copied)).client
+    sent = Path(client.download_artifacts(result.run_id, "", str(tmp_path_factory.mktemp("sent"))))
+    assert (sent / "report.html").read_bytes() == Path(result.report).read_bytes()
     assert "resnet18=FILE" in (sent / "recipe.yaml").read_text()
-    assert not [file for file in sent.rglob("*.*") if b"secret-" in file.read_bytes()]
+    texts = [file.read_bytes() for file in sent.rglob("*.*") if file.is_file() and file.suffix != ".safetensors"]
+    assert not [word for word in (b"P0001", b"data:image/jpeg", b"/weights") if any(word in text for text in texts)]
 
 
 @pytest.mark.slow

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-import yaml
-
+from colpo_core.cohorts.files import Images, image_files
 from colpo_core.datasets.words import quoted, value_key
 from colpo_core.errors import UserError
 from colpo_core.explanations.frame import Frame, file_name
@@ -16,10 +15,8 @@ from colpo_core.explanations.subject import Subject
 from colpo_core.files import Location
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier
-from colpo_core.models.segmentation import PRESENT, SegmentationModel
-from colpo_core.pipeline.inference.predict import Images, image_files, open_model
 from colpo_core.progress import progress
-from colpo_core.registry.versions import Found
+from colpo_core.registry.loading import open_model
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
 _LONGEST_STEM = 80  # bytes; a file's whole name has at most 255
@@ -55,9 +52,12 @@ def explain(
     if not 0 <= seed < 2**32:
         raise UserError(f"The seed is {seed}. Give a number from 0 to {2**32 - 1}.")
     files, opened = image_files(images), open_workspace(workspace)
-    with open_model(opened, model) as (classifier, found):
+    with open_model(opened, model) as loaded:
+        classifier = loaded.classifier
         methods, asked = choose_methods(classifier, method), class_number(classifier, for_class)
-        folder = Location.of(out) if out else opened.root / f"explanations/{run_of(found)}"
+        folder = Location.of(out) if out else opened.root / f"explanations/{loaded.run_id}"
+        if not out:
+            opened.create()
         if folder.is_file():
             raise UserError(f"{folder} is a file. Give --out a folder.")
         explanations: list[Explanation] = []
@@ -68,16 +68,9 @@ def explain(
     return explanations
 
 
-def run_of(found: Found) -> str:
-    """The run that trained a model."""
-    return yaml.safe_load((found.folder / "MLmodel").read_bytes())["run_id"]
-
-
 def class_number(classifier: Classifier, name: str | None) -> int | None:
-    """None stands for the predicted class. A region model shows its region, even where it finds little of it."""
-    target = classifier.target
-    if name is None and isinstance(classifier, SegmentationModel):
-        name = PRESENT
+    """The number of the class to explain. None stands for the predicted class."""
+    target, name = classifier.target, classifier.shown_class if name is None else name
     keys = [value_key(one) for one in target.classes]
     if name is not None and value_key(name) not in keys:
         raise UserError(f'The model has no class "{name}". Choose from {quoted(target.classes)}.')
@@ -95,7 +88,7 @@ def _explain_file(
 ) -> Iterator[Explanation]:
     try:
         data = file.read()
-        frame = Frame.of(data, classifier.preprocessing)
+        frame = Frame.of(data, classifier)
     except (BadImage, OSError) as error:
         yield from (Explanation(path, method.name, reason=str(error)) for method in methods)
         return
@@ -104,7 +97,7 @@ def _explain_file(
     stem = os.fsencode(PurePosixPath(file.name).stem)[:_LONGEST_STEM].decode(errors="ignore")
     for method in methods:
         attribution, written = method.attribute(subject), {}
-        for ending, content in frame.files(method, attribution).items():
+        for ending, content in frame.files(method, subject, attribution).items():
             place = folder / f"{stem}-{file_name(image_id, method.name, subject.explained, ending)}"
             place.write(content)
             written[ending.rpartition(".")[0]] = str(place)

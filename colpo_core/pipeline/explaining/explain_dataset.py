@@ -17,7 +17,7 @@ import pyarrow as pa
 from mlflow.exceptions import MlflowException
 
 from colpo_core.cohorts.masks import read_mask
-from colpo_core.cohorts.patients import COHORT_TABLES, matching, reserved_groups
+from colpo_core.cohorts.patients import COHORT_TABLES, is_reserved, matching
 from colpo_core.cohorts.photos import CRASHES, Photos
 from colpo_core.errors import UserError
 from colpo_core.explanations.methods import Method, choose_methods
@@ -26,14 +26,14 @@ from colpo_core.imaging.decode import BadImage
 from colpo_core.maintenance.delete import honour_deletions
 from colpo_core.models.classifier import Classifier
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.placement import Shipped
-from colpo_core.pipeline.explaining.explain import class_number, run_of
-from colpo_core.pipeline.explaining.folds import SEEN_BY_ALL, with_folds
-from colpo_core.pipeline.explaining.table import ExplanationsTable
-from colpo_core.pipeline.inference.predict import open_model
+from colpo_core.pipeline.explaining.explain import class_number
+from colpo_core.pipeline.learners.readings import ShippedModel
 from colpo_core.progress import say
+from colpo_core.registry.loading import open_model
 from colpo_core.registry.runs import Run
 from colpo_core.registry.tracking import Tracking
+from colpo_core.runs.explanations_table import ExplanationsTable
+from colpo_core.runs.folds import SEEN_BY_ALL, with_folds
 from colpo_core.store.catalog import Dataset, Description, read_dataset
 from colpo_core.store.runs import run_folder, run_ledger
 from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
@@ -76,11 +76,12 @@ def explain_dataset(
     found = read_dataset(opened, dataset, COHORT_TABLES)
     photos = Photos(opened, dataset, found.description)
     photos.check_visible()
-    with open_model(opened, model) as (classifier, version):
-        run_id, target, methods = run_of(version), classifier.target, choose_methods(classifier, method)
+    with open_model(opened, model) as loaded:
+        classifier = loaded.classifier
+        run_id, target, methods = loaded.run_id, classifier.target, choose_methods(classifier, method)
         images, run = with_folds(opened, run_id, found), _logged_run(opened, run_id)
         if for_class is None and images.lesion_mask.notna().any():
-            for_class = target.positive or target.classes[-1]
+            for_class = target.classes[target.finding]
         asked = class_number(classifier, for_class)
         for_class = None if asked is None else target.classes[asked]
         images, left_out = _selected(opened, found, images, where, limit)
@@ -114,10 +115,9 @@ explain_run = explain_dataset  # the manual gives both names
 def _selected(
     workspace: Workspace, dataset: Dataset, images: pd.DataFrame, where: str | None, limit: int | None
 ) -> tuple[pd.DataFrame, dict[str, int]]:
-    reserved = reserved_groups(workspace, dataset.name, images)
     reasons = pd.Series(None, images.index, object)
     reasons[images.fold.isin([SEEN_BY_ALL])] = "every model of the run saw the patient"
-    reasons[images.fold_group.isin(reserved)] = "reserved for testing"
+    reasons[is_reserved(workspace, images)] = "reserved for testing"
     if where:
         reasons[~images.path.isin(matching(workspace, dataset, where))] = "excluded by --where"
     images, left_out = images[reasons.isna()], reasons.value_counts().to_dict()
@@ -126,8 +126,11 @@ def _selected(
     if limit:
         images = images[images.image_id.isin(_sample(dataset.description, images, limit))]
     with ThreadPoolExecutor(8) as threads:
-        mask_ids = list(threads.map(partial(_mask_id, dataset.description), images.lesion_mask.fillna("")))
-    return images.assign(mask_id=mask_ids), left_out
+        masks = images.lesion_mask.fillna("")
+        mask_ids = dict(
+            zip(masks.unique(), threads.map(partial(_mask_id, dataset.description), masks.unique()), strict=True)
+        )
+    return images.assign(mask_id=masks.map(mask_ids)), left_out
 
 
 def _sample(description: Description, images: pd.DataFrame, limit: int) -> list[str]:
@@ -145,9 +148,10 @@ def _sample(description: Description, images: pd.DataFrame, limit: int) -> list[
 
 
 def _mask_id(description: Description, mask: str) -> str:
-    """Scores are kept under their mask's hash, so that a corrected mask is scored again."""
+    """The hash of a mask and of how it is read. Scores are kept under it, so that a corrected mask is scored again."""
+    how = "".join(str(description.options.get(name, "")) for name in ("lesion_mask_value", "masks_drawn_on"))
     with suppress(OSError):  # the worker names the cause
-        return hashlib.sha256(description.locate(mask).read()).hexdigest() if mask else ""
+        return hashlib.sha256(description.locate(mask).read() + how.encode()).hexdigest() if mask else ""
     return ""
 
 
@@ -182,12 +186,14 @@ def _compute(
         | {"paths": [f["path"] for f in same], "methods": sorted({m.name for f in same for m in f["methods"]})}
         for same in files.values()
     ]
-    batch = (1, 2) if any(method.sampled for methods in todo.methods for method in methods) else (8, 32)
-    weights = getattr(classifier, "weights", ())  # a trained network has its own in its state
-    start = partial(Explainer, Job(photos, run_id, classifier, tuple(map(Shipped.of, weights)), asked))
+    sampled = any(method.sampled for methods in todo.methods for method in methods)
+    batch, seconds = ((1, 2), 60) if sampled else ((8, 32), 2)
+    start = partial(Explainer, Job(photos, run_id, ShippedModel.of(classifier), asked))
     unusable = {}
     try:
-        for outcome in run_on_actors(start, pa.Table.from_pylist(work), "Explaining", lambda _: batch):
+        for outcome in run_on_actors(
+            start, pa.Table.from_pylist(work), "Explaining", lambda _: batch, seconds_per_row=seconds
+        ):
             rows = []
             for row, done in zip(outcome.rows, outcome.result or [Done([], CRASHES)], strict=True):
                 for file in files[row["image_id"], row["mask_id"]]:

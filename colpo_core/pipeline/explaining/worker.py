@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from colpo_core.explanations.frame import Frame, file_name
 from colpo_core.explanations.maps import stretched, window
 from colpo_core.explanations.methods import METHODS, Method
 from colpo_core.explanations.subject import Attribution, Subject
-from colpo_core.imaging.decode import BadImage
-from colpo_core.models.classifier import Classifier
-from colpo_core.models.saving import decode_state
-from colpo_core.pipeline.compute.placement import Shipped, limit_threads
+from colpo_core.imaging.decode import BadImage, decode
+from colpo_core.pipeline.compute.placement import limit_threads
 from colpo_core.pipeline.compute.pool import Row
-from colpo_core.store.runs import fold_file, run_folder
+from colpo_core.pipeline.learners.readings import ShippedModel
+from colpo_core.runs.folds import fold_model
+from colpo_core.store.runs import run_folder
 
 LONGEST_SIDE = 384  # of stored maps: finer than any model's input, and a hundredth of a camera's size
 RANDOMISE_SAMPLED_EVERY = 4  # the check doubles a method's cost, which is seconds for SHAP and LIME
@@ -30,8 +31,7 @@ RANDOMISE_SAMPLED_EVERY = 4  # the check doubles a method's cost, which is secon
 class Job:
     photos: Photos
     run_id: str
-    classifier: Classifier  # the registered one
-    weights: tuple[Shipped, ...]  # of its backbones
+    model: ShippedModel  # the registered one
     asked: int | None  # the class to explain, if not the predicted one
 
 
@@ -50,28 +50,21 @@ class Explainer:
     def __init__(self, job: Job, device: str, threads: int) -> None:
         job.photos.check_visible()
         limit_threads(threads)
-        self.job, self.registered = job, job.classifier
-        if job.weights:
-            self.registered = replace(job.classifier, weights=tuple(one.here() for one in job.weights))  # type: ignore[call-arg]
-        self.model_of = lru_cache(maxsize=2)(self._load)
+        self.job = job
+        self.model_of = lru_cache(maxsize=2)(partial(fold_model, job.photos.workspace, job.run_id, job.model.here()))
 
     def work(self, rows: list[Row], again: bool) -> list[Done]:
         return [self._explain(row) for row in rows]
 
     def probe(self, row: Row) -> None:
-        self._explain({**row, "methods": [], "lesion_mask": None})
-
-    def _load(self, fold: int | None) -> Classifier:
-        if fold is None:
-            return self.registered
-        state = fold_file(self.job.photos.workspace, self.job.run_id, 0, fold).read()
-        return replace(self.registered, state=decode_state(state))
+        with suppress(BadImage):
+            decode(self.job.photos.read(row))
 
     def _explain(self, row: Row) -> Done:
         classifier, photos = self.model_of(row["fold"]), self.job.photos
         try:
             data = photos.read(row)
-            frame = Frame.of(data, classifier.preprocessing, LONGEST_SIDE)
+            frame = Frame.of(data, classifier, LONGEST_SIDE)
         except BadImage as error:
             return Done([], unusable=str(error))
         (answer,) = classifier.predict([data])
@@ -104,7 +97,7 @@ class Explainer:
     ) -> dict[str, Row]:
         workspace, paths = self.job.photos.workspace, {}
         folder = run_folder(workspace, self.job.run_id) / f"explanations/{self.job.photos.dataset}"
-        for ending, content in frame.files(method, made).items():
+        for ending, content in frame.files(method, subject, made).items():
             file = folder / file_name(image_id, method.name, subject.explained, ending)
             file.write(content)
             paths[ending] = file.uri.removeprefix(f"{workspace.root}/")  # a workspace can move

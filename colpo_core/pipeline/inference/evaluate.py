@@ -3,35 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from mlflow.models import Model
+import pandas as pd
 
-from colpo_core.cohorts.cohort import Question, labelled
-from colpo_core.cohorts.experiment import require_patients
-from colpo_core.cohorts.patients import count_patients, grouped, label_columns, label_name
-from colpo_core.datasets.targets import GROUPING, in_order, resolve_target
-from colpo_core.datasets.words import quoted, value_key
+from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.experiment import Experiment, require_patients
+from colpo_core.cohorts.patients import count_patients, grouped
+from colpo_core.cohorts.selection import Question, cohort_for_model
+from colpo_core.datasets.rows import NONE
 from colpo_core.errors import UserError
-from colpo_core.evaluation.scoring import Estimate
-from colpo_core.evaluation.target import Target
-from colpo_core.maintenance.delete import honour_deletions
+from colpo_core.evaluation.intervals import Estimate
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.inference.answers import answers_for
-from colpo_core.pipeline.inference.predict import open_model
-from colpo_core.pipeline.training.memory import read_recipe, seen_by
-from colpo_core.pipeline.training.record import keep_report
-from colpo_core.pipeline.training.results import stored, with_answers
-from colpo_core.pipeline.training.train import reachable_tracking
+from colpo_core.pipeline.learners.readings import answer_catalogued
+from colpo_core.registry.loading import open_model
 from colpo_core.registry.runs import start_run
-from colpo_core.report.findings import Findings
-from colpo_core.report.redact import model_without_path
+from colpo_core.report.options import StudyOptions
+from colpo_core.runs.camera import camera_notice
+from colpo_core.runs.outcome import Reporting, outcome_of
+from colpo_core.runs.predictions import require_answers, with_answers
+from colpo_core.runs.record import reachable_tracking, record_run
+from colpo_core.runs.training_photos import SEEN, seen_by
 from colpo_core.store.catalog import read_dataset
-from colpo_core.store.runs import RunRecord, write_run
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
+from colpo_core.validation.findings import findings_of, study_of
+
+_NO_OTHER_VIEW = "The model was trained on no other."
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,16 @@ class Evaluated:
     report: str
     dataset: str
     target: str
+    classes: tuple[str, ...]
+    positive: str | None
+    ordered: bool
+    threshold: float | None
     metrics: dict[str, Estimate]  # by patient
     image_metrics: dict[str, Estimate]
     baseline: dict[str, float]
     overlap: int  # patients left out because the model had seen them
+    new_camera: bool  # the photos lie clearly apart from the training photos
+    cautions: list[str]
     left_out: dict[str, int]
     declined: dict[str, int]
 
@@ -59,80 +63,63 @@ def evaluate(
     classes: Sequence[str] = (),
     patient_label: Literal["worst", "drop"] | None = None,
     anonymous: bool = False,
+    study: StudyOptions | None = None,
     workspace: WorkspaceLike = None,
 ) -> Evaluated:
     """Score a model as it is. `target` and `classes` say how this dataset's labels map to the model's classes."""
-    opened = open_workspace(workspace)
+    opened, reporting = open_workspace(workspace), Reporting(anonymous, study or StudyOptions())
     catalog = read_dataset(opened, dataset)
-    with open_model(opened, model) as (classifier, found):
-        images, recipe, known = grouped(catalog), read_recipe(found.folder), classifier.target
-        seen = seen_by(opened, found.folder, str(Model.load(found.folder).run_id), catalog, images)
-        if seen.all():
+    with open_model(opened, model) as loaded:
+        classifier, recipe, images = loaded.classifier, loaded.class_recipe(), grouped(opened, [catalog])
+        if (seen := seen_by(opened, loaded, catalog, images)).all():
             raise UserError(
                 f"The model has seen all {count_patients(images)} patients of {dataset}. Evaluate it on others, "
                 "or keep patients aside with `colpo reserve` and train again."
             )
-        name = label_name(target or known.name, label_columns(catalog), dataset, " Choose one with --target.")
-        question = Question(name, where, classes, None, patient_label)
-        classes_of = partial(_model_classes, known, classes)
-        cohort = labelled(opened, catalog, images, question, classes_of, (seen, "the model has seen the patient"))
-        cohort = cohort.in_views(recipe.views, "The model was trained on no other.")
-        require_patients(
-            cohort.labels,
-            cohort.images.fold_group.to_numpy(),
-            known,
-            1,
-            "a score needs",
-            "Those that the model has seen are left out. Add patients.",
-        )
-        tracking, values = reachable_tracking(cohort), cohort.values([column.name for column in classifier.clinical])
-        answers, _ = answers_for(classifier, cohort.photos, cohort.files, values)
+        question = Question(target or classifier.target.name, where, classes, None, patient_label, NONE)
+        cohort = cohort_for_model(opened, catalog, images, question, classifier.target, {SEEN: seen})
+        cohort = _scorable(cohort.in_views(classifier.views, _NO_OTHER_VIEW))
+        tracking, _ = reachable_tracking(cohort), study_of(cohort, reporting)
+        cases = cohort.cases([column.name for column in classifier.clinical])
+        answered = answer_catalogued(classifier, cohort.sources[dataset], cohort.images, cases)
+        notice = camera_notice(loaded, dataset, answered.features, cohort.images.fold_group.to_numpy()[answered.sample])
 
-    rows = cohort.images.assign(repeat=0, fold=0, dataset=dataset)
-    predictions = with_answers(rows, answers, np.nan if classifier.threshold is None else classifier.threshold)
-    uri, overlap, synthetic = found.uri, count_patients(images[seen]), catalog.description.synthetic
-    findings = Findings(
-        dataset, synthetic, known, recipe, rows, cohort.left_out, predictions, [], None, anonymous, uri, overlap
+    rows = with_answers(Experiment.testing(cohort, recipe).dealt, answered.answers)
+    if classifier.recognises_views:
+        cohort = cohort.with_views(
+            pd.Series({i: one.view for i, one in zip(rows.image_id, answered.answers, strict=True)})
+        )
+        rows = rows.assign(view=cohort.images.view)
+        cohort = _scorable(cohort.in_views(classifier.views, _NO_OTHER_VIEW, recognised=True))
+    predictions = rows[rows.path.isin(cohort.images.path)].reset_index(drop=True)
+    require_answers(predictions, " ".join(notice or ()))
+    experiment, overlap = Experiment.testing(cohort, recipe), count_patients(images[seen])
+    notices = (notice,) if notice else ()
+    findings = findings_of(experiment, predictions, reporting, evaluated=loaded.uri, overlap=overlap, notices=notices)
+    with start_run(tracking, dataset, f"evaluation of {cohort.target.name}") as run:
+        _, report = record_run(run, outcome := outcome_of(experiment, findings))
+    return Evaluated(
+        run_id=run.id,
+        model=loaded.uri,
+        report=report,
+        dataset=dataset,
+        target=cohort.target.name,
+        classes=cohort.target.classes,
+        positive=cohort.target.positive,
+        ordered=cohort.target.ordered,
+        threshold=classifier.threshold,
+        metrics=findings.metrics,
+        image_metrics=findings.image_metrics,
+        baseline=findings.baseline,
+        overlap=overlap,
+        new_camera=bool(notice),
+        cautions=[" ".join(caution) for caution in outcome.cautions],
+        left_out=cohort.left_out,
+        declined=findings.declined,
     )
-    with start_run(tracking, dataset, f"evaluation of {known.name}") as run:
-        run.log(
-            metrics={"overlap": overlap},
-            tags={"dataset": dataset, "dataset_fingerprint": cohort.fingerprint, "evaluated": model_without_path(uri)},
-        )
-        report = keep_report(run, findings, opened)
-        record = RunRecord(
-            dataset,
-            cohort.fingerprint,
-            asdict(known),
-            recipe.model_dump(mode="json"),
-            [],
-            cohort.left_out,
-            uri,
-            trained=False,
-        )
-        write_run(opened, run.id, record, stored(findings))
-        honour_deletions(opened, run.id)
-    scores = findings.metrics, findings.image_metrics, findings.baseline
-    return Evaluated(run.id, uri, report, dataset, known.name, *scores, overlap, cohort.left_out, findings.declined)
 
 
-def _model_classes(
-    target: Target, classes: Sequence[str], name: str, counts: dict[str, int]
-) -> tuple[Target, dict[str, str]]:
-    """Values are grouped as they were in training, unless the user groups them."""
-    meant = {
-        value_key(value): group for value, group in [*((one, one) for one in target.classes), *target.grouping.items()]
-    }
-    if classes:
-        asked, groups = resolve_target(name, counts, None, classes)
-        named = {value_key(one): one for one in target.classes}
-        if strange := [one for one in asked.classes if value_key(one) not in named]:
-            raise UserError(f"The model has no class {quoted(strange)}. Name its classes: {quoted(target.classes)}.")
-        return target, {value: named[value_key(group)] for value, group in groups.items()}
-    class_of = {value: meant[value_key(value)] for value in counts if value_key(value) in meant}
-    if set(class_of.values()) != set(target.classes):
-        raise UserError(
-            f'The model tells {quoted(target.classes)}, but "{name}" has {quoted(in_order(counts))} here. '
-            f"Say which values are which class with {GROUPING}."
-        )
-    return target, class_of
+def _scorable(cohort: Cohort) -> Cohort:
+    remedy = "Those that the model has seen are left out. Add patients."
+    require_patients(cohort.labels, cohort.images.fold_group.to_numpy(), cohort.target, 1, "a score needs", remedy)
+    return cohort

@@ -2,101 +2,105 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import repeat
 
-from colpo_core.datasets.tree import Tree, list_folder
+import pandas as pd
+
+from colpo_core.cohorts.files import ImageFile, Images, described_files
+from colpo_core.datasets.rows import Options
 from colpo_core.datasets.words import column_name, few
 from colpo_core.errors import UserError
-from colpo_core.files import Location
-from colpo_core.models.classifier import Answer, Classifier
+from colpo_core.models.cases import Cases
+from colpo_core.models.classifier import Classifier, Photo
 from colpo_core.models.clinical import Values
-from colpo_core.models.saving import load_classifier
 from colpo_core.progress import progress, say
-from colpo_core.registry.packaging import DATA
-from colpo_core.registry.tracking import Tracking
-from colpo_core.registry.versions import Found, locate
-from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
-
-Images = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+from colpo_core.registry.loading import open_model
+from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
 
 @dataclass(frozen=True)
 class Prediction:
-    path: str
+    path: str  # of the photo; with `fuse`, the case's name or folder
     label: str | None
     probabilities: dict[str, float] | None
     reason: str | None  # why there is no label
+    view: str | None
+    case_label: str | None
+    case_probabilities: dict[str, float] | None
+    case_reason: str | None
+    threshold: float | None
+    case: str | None
 
 
 def predict(
-    model: str, images: Images, *, fuse: bool = False, clinical: Values | None = None, workspace: WorkspaceLike = None
+    model: str,
+    images: Images,
+    *,
+    fuse: bool = False,
+    clinical: Values | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    patient_pattern: str | None = None,
+    workspace: WorkspaceLike = None,
+    **columns: str | None,
 ) -> list[Prediction]:
-    """Classify files, and the images in folders. A declined image gets a `reason` in place of a label.
+    """Classify files, the images in folders, or those of a sheet. A declined image gets a `reason` for a label.
 
-    With `fuse`, the images of a folder are one patient's, and each folder gets one answer.
-    `clinical` has the patient's values, for a model that was trained with clinical columns.
+    A sheet in `labels` or a `patient_pattern` gives cases and views as at ingest, and `columns` are ingest's
+    `worksheet` and `..._column` options. With `fuse` each case gets one answer, and a folder is the case of photos that
+    have no other. `clinical` has one patient's values, for a model that was trained with clinical columns.
     """
-    files = image_files(images)
-    folder_of = {path: path.rpartition("/")[0] or "." for path in files}
-    if clinical and len(places := sorted(set(folder_of.values()))) > 1:
+    options = Options(labels=None if labels is None else os.fspath(labels), patient_pattern=patient_pattern, **columns)  # type: ignore[arg-type]
+    files = described_files(images, options)
+    owners = [file.case or file.path.rpartition("/")[0] or "." for file in files]
+    if clinical and len(set(owners)) > 1:
         raise UserError(
-            f"The clinical values are one patient's, but the images are in several folders: {few(places, 3)}. "
-            "Give one folder at a time, or ingest them with a sheet and use `colpo predict-dataset`."
+            f"The clinical values are one patient's, but the images are of several folders or cases: "
+            f"{few(sorted(set(owners)), 3)}. Give one at a time, or put the values in a sheet."
         )
-    with open_model(open_workspace(workspace), model) as (classifier, _), progress(len(files), "Predicting") as bar:
-        values, answers = _checked(classifier, clinical or {}), {}
-        contents = (file.read() for file in files.values())
-        for path, answer in zip(files, classifier.predict(contents, repeat(values)), strict=True):
-            answers[path] = answer
-            bar.update()
+    names = [owner if fuse else file.case for file, owner in zip(files, owners, strict=True)]
+    with open_model(open_workspace(workspace), model) as loaded:
+        classifier = loaded.classifier
+        values = _clinical_values(classifier, files, clinical or {})
+        answers = classifier.predict(
+            _contents(files), Cases.of(len(files), names, (file.view for file in files), values)
+        )
     if classifier.threshold is not None:
         say(f"The label is {classifier.target.positive} from a probability of {classifier.threshold:.3f}.")
-    if fuse:
-        folders: dict[str, list[Answer]] = {}
-        for path, answer in answers.items():
-            folders.setdefault(folder_of[path], []).append(answer)
-            if answer.reason:
-                say(f"Left out {path!r}: {answer.reason}.")
-        answers = {folder: classifier.fuse(hers) for folder, hers in folders.items()}
-    return [Prediction(path, **vars(answer)) for path, answer in answers.items()]
+    rows = [
+        Prediction(file.path, **vars(one), case=name) for file, one, name in zip(files, answers, names, strict=True)
+    ]
+    return _by_case(rows) if fuse else rows
 
 
-def _checked(classifier: Classifier, clinical: Values) -> Values:
-    values, needed = (
+def _contents(files: Sequence[ImageFile]) -> Iterator[Photo]:
+    with progress(len(files), "Predicting") as bar:
+        for file in files:
+            yield UserError(file.fault) if file.fault else file.location.read()
+            bar.update()
+
+
+def _by_case(rows: Sequence[Prediction]) -> list[Prediction]:
+    cases = {}
+    for row in rows:
+        if row.reason:
+            say(f"Left out {row.path!r}: {row.reason}.")
+        answer = row.case_label, row.case_probabilities, row.case_reason
+        cases[row.case] = Prediction(str(row.case), *answer, None, *answer, row.threshold, row.case)
+    return list(cases.values())
+
+
+def _clinical_values(classifier: Classifier, files: Sequence[ImageFile], clinical: Values) -> pd.DataFrame:
+    """A row for each file: the values that were given, and else those of the sheet."""
+    given, needed = (
         {column_name(name): value for name, value in clinical.items()},
         [c.name for c in classifier.clinical],
     )
-    if values.keys() != set(needed):
+    in_sheet = {name for file in files for name in file.labels}
+    if not given.keys() <= set(needed) <= given.keys() | in_sheet:
         wanted = " ".join(f"--clinical {name}=VALUE" for name in needed)
         raise UserError(
-            f"This model needs {wanted}; a value may be `unknown`."
+            f"This model needs {wanted}, or a sheet with such columns; a value may be `unknown`."
             if needed
             else "This model takes no clinical values. Leave --clinical out."
         )
-    return values
-
-
-@contextmanager
-def open_model(workspace: Workspace, model: str) -> Iterator[tuple[Classifier, Found]]:
-    with locate(Tracking(workspace), model) as found:
-        if not (found.folder / DATA).is_dir():
-            raise UserError(f"{found.folder} holds no model of colpo's. Name one that `colpo models` lists.")
-        yield load_classifier(found.folder / DATA), found
-
-
-def image_files(images: Images) -> dict[str, Location]:
-    """Each file, by its path as the user would write it."""
-    files = {}
-    for given in map(str, [images] if isinstance(images, str | os.PathLike) else images):
-        place = Location.of(given)
-        if place.is_file():
-            files[given] = place
-            continue
-        inside = [file.path for file in Tree(place, list_folder(place)).images()]
-        if not inside:
-            problem = "holds no JPEG, PNG, TIFF, BMP or WebP file" if place.is_folder() else "does not exist"
-            raise UserError(f"{given} {problem}. Give image files, or folders of them.")
-        files |= {f"{given.rstrip('/')}/{path}": place / path for path in inside}
-    return files
+    return pd.DataFrame([file.labels | given for file in files], columns=needed)

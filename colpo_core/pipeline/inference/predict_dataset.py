@@ -1,21 +1,20 @@
-"""A model's answers for a whole dataset, as a table in the workspace."""
+"""A model's answers for a whole dataset, as tables in the workspace."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from uuid import uuid4
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from colpo_core.cohorts.patients import label_columns, label_name, matching
+from colpo_core.cohorts.patients import label_columns, label_name, matching, with_cases
 from colpo_core.cohorts.photos import Photos
 from colpo_core.errors import UserError
-from colpo_core.models.clinical import Column, Values
+from colpo_core.models.cases import Answer, Cases
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.inference.answers import answers_for
-from colpo_core.pipeline.inference.predict import open_model
-from colpo_core.store.catalog import Dataset, read_dataset
+from colpo_core.pipeline.learners.readings import answer_catalogued
+from colpo_core.registry.loading import open_model
+from colpo_core.runs.camera import camera_notice
+from colpo_core.store.catalog import read_dataset
 from colpo_core.store.runs import RunRecord, write_run
 from colpo_core.store.tables import ANSWERS, IMAGES, LABELS
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
@@ -23,7 +22,7 @@ from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
 @dataclass(frozen=True)
 class Answered:
-    run_id: str  # of its rows in `answers`
+    run_id: str  # of its rows in `answers` and `case_answers`
     model: str
     dataset: str
     images: int
@@ -31,40 +30,54 @@ class Answered:
     labels: dict[str, int]
     declined: int  # images that have a reason in place of a label
     reasons: dict[str, int]  # the commonest
+    cases: int
+    case_labels: dict[str, int]
+    threshold: float | None
+    new_camera: bool  # the photos lie clearly apart from the training photos
+    cautions: list[str]
 
 
 @cluster.session()
 def predict_dataset(model: str, dataset: str, *, where: str | None = None, workspace: WorkspaceLike = None) -> Answered:
-    """Add a row to the table `answers` for each image of the dataset, or for those that meet a SQL condition."""
+    """Store an answer for each image and each case of the dataset, or for the images that meet a SQL condition."""
     opened = open_workspace(workspace)
     catalog = read_dataset(opened, dataset, [IMAGES, LABELS])
-    images = catalog[IMAGES].select(["path", "image_id", "patient", "site"])
+    images = with_cases([catalog])
     if where:
-        images = images.filter(pc.is_in(images["path"], pa.array(matching(opened, catalog, where), pa.string())))
-    if not len(images):
+        images = images[images.path.isin(matching(opened, catalog, where))]
+    if images.empty:
         raise UserError(f"No image of {dataset} meets --where." if where else f"{dataset} has no images. Ingest some.")
-    with open_model(opened, model) as (classifier, found):
-        values = _clinical_values(catalog, images, classifier.clinical)
-        answers, extracted = answers_for(classifier, Photos(opened, dataset, catalog.description), images, values)
+    with open_model(opened, model) as loaded:
+        classifier, clinical = loaded.classifier, None
+        if classifier.clinical:
+            labels = label_columns(catalog)
+            clinical = labels[[label_name(one.name, labels, dataset) for one in classifier.clinical]].reindex(
+                images.path
+            )
+        cases = Cases.of(len(images), images.case_id, images.view, clinical)
+        answered = answer_catalogued(classifier, Photos(opened, dataset, catalog.description), images, cases)
+    notice = camera_notice(loaded, dataset, answered.features, images.patient_number.to_numpy()[answered.sample])
 
-    columns = {name: images[name] for name in images.column_names}
-    columns |= {"model": pa.repeat(found.uri, len(images)), "dataset": pa.repeat(dataset, len(images))}
-    columns |= {name: [getattr(one, name) for one in answers] for name in ("label", "probabilities", "reason")}
-    columns |= {name: [None] * len(images) for name in ANSWERS.stored.names if name not in columns}
-    run_id, record = (
-        uuid4().hex,
-        RunRecord(dataset, "", asdict(classifier.target), {}, [], {}, found.uri, trained=False),
+    answers, classes = answered.answers, classifier.target.classes
+    columns = {name: pa.array(images[name], field.type) for field in ANSWERS.stored if (name := field.name) in images}
+    columns |= {field.name: [getattr(one, field.name) for one in answers] for field in fields(Answer)}
+    table = pa.table(columns | {"model": pa.repeat(loaded.uri, len(images))}, schema=ANSWERS.stored)
+    record = RunRecord(dataset, "", asdict(classifier.target), {}, [], {}, loaded.uri, trained=False)
+    write_run(opened, run_id := uuid4().hex, record, {ANSWERS: table})
+    by_image = Counter(answer.label for answer in answers)
+    by_case = Counter(dict(zip(images.case_id, (answer.case_label for answer in answers), strict=True)).values())
+    return Answered(
+        run_id=run_id,
+        model=loaded.uri,
+        dataset=dataset,
+        images=len(images),
+        extracted=answered.extracted,
+        labels={name: by_image[name] for name in classes},
+        declined=by_image[None],
+        reasons=dict(Counter(answer.reason for answer in answers if answer.reason).most_common(5)),
+        cases=by_case.total(),
+        case_labels={name: by_case[name] for name in classes},
+        threshold=classifier.threshold,
+        new_camera=bool(notice),
+        cautions=[" ".join(notice)] if notice else [],
     )
-    write_run(opened, run_id, record, {ANSWERS: pa.table(columns, schema=ANSWERS.stored)})
-    counts = Counter(answer.label for answer in answers)
-    labels = {name: counts[name] for name in classifier.target.classes}
-    reasons = dict(Counter(answer.reason for answer in answers if answer.reason).most_common(5))
-    return Answered(run_id, found.uri, dataset, len(images), extracted, labels, counts[None], reasons)
-
-
-def _clinical_values(catalog: Dataset, images: pa.Table, clinical: Sequence[Column]) -> Sequence[Values]:
-    if not clinical:
-        return ()
-    labels = label_columns(catalog)
-    names = [label_name(column.name, labels, catalog.name) for column in clinical]
-    return labels[names].reindex(images["path"].to_pylist()).to_dict("records")

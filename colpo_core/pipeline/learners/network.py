@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import product
@@ -11,42 +10,61 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
 from colpo_core.cohorts.cohort import Cohort
 from colpo_core.cohorts.experiment import HOLDOUT_PARTS, Split
 from colpo_core.evaluation.splits import inner_splits
-from colpo_core.models.classifier import State
 from colpo_core.models.end_to_end import NetworkClassifier
+from colpo_core.models.kinds import Kind
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.schedule import Schedule
 from colpo_core.networks.trainable import SE_CNN, Architecture
 from colpo_core.pipeline.compute.placement import Shipped, current_placement, node_resources, resolve_precision
 from colpo_core.pipeline.compute.trials import run_trials
-from colpo_core.pipeline.learners.learner import Inputs, Learned, Learner
+from colpo_core.pipeline.learners.learner import ClassLearner
 from colpo_core.pipeline.learners.network_trial import LOSS, train_network
 from colpo_core.pipeline.learners.pixels import load_pixels
 from colpo_core.progress import say
 from colpo_core.recipes.schema import NetworkRecipe
+from colpo_core.validation.decision import calibrate_cases
+from colpo_core.validation.learner import Inputs, Learned, borrows_folds, with_other_folds
 
 
-class NetworkLearner(Learner):
+class NetworkLearner(ClassLearner):
     recipe: NetworkRecipe
 
-    def __init__(self, cohort: Cohort, recipe: NetworkRecipe) -> None:
+    def __init__(self, kind: Kind, cohort: Cohort, recipe: NetworkRecipe) -> None:
         self.weights = None if recipe.network == SE_CNN else fetch_weights(recipe.network)
         self.precision = resolve_precision(recipe.precision)
-        self.cohort, self.recipe = cohort, recipe.model_copy(update={"precision": self.precision})
+        super().__init__(kind, cohort, recipe.model_copy(update={"precision": self.precision}))
         name = self.weights.architecture if self.weights else SE_CNN
         self.architecture = Architecture(name, len(cohort.target.classes), recipe.head, image_size=recipe.image_size)
         if self.weights:
             self.architecture = replace(self.architecture, mean=self.weights.mean, std=self.weights.std)
 
-    def load(self, keys: pd.DataFrame) -> Inputs:
-        return load_pixels(self.cohort.photos, self.files, keys, self.recipe.preprocessing)
+    @property
+    def untrained(self) -> NetworkClassifier:
+        more = {"architecture": asdict(self.architecture), "clinical": self.clinical}
+        return NetworkClassifier(self.cohort.target, self.recipe.preprocessing, self.precision, {}, **more)  # type: ignore[arg-type]
 
-    def fit(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
-        recipe, workspace = self.recipe, self.cohort.photos.workspace
+    def load(self, keys: pd.DataFrame) -> Inputs:
+        return load_pixels(self.cohort, keys, self.recipe.preprocessing)
+
+    def fit(self, inputs: Inputs, splits: Sequence[Split]) -> list[Learned]:
+        learned = self._train(inputs.values, splits)
+        if not borrows_folds(splits, self.recipe):
+            return learned
+        return with_other_folds(splits, list(map(self._as_log_odds, splits, learned)))
+
+    def _as_log_odds(self, split: Split, learned: Learned) -> Learned:
+        """Calibrate on the validation patients, which puts the scores of all folds' networks on one scale."""
+        examples, scores = split.training.iloc[learned.held_out.rows], learned.held_out.scores
+        found = calibrate_cases(examples, scores, np.zeros((len(scores), 0)), self.recipe.balance)
+        state = self.untrained.with_state(learned.state).rescaled(found.slope, found.offsets).state
+        return replace(learned, state=state, scores=found.slope * learned.scores + found.offsets)
+
+    def _train(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
+        recipe, workspace = self.recipe, self.cohort.workspace
         checkpoints = workspace.root / f"checkpoints/{self._job(splits)}"
         if saved := [name for name in checkpoints.names() if name.endswith(".pt")]:
             say(f"Resuming {len(saved)} trials from their checkpoints.")
@@ -68,7 +86,11 @@ class NetworkLearner(Learner):
             "weights": self.weights and Shipped.of(self.weights),
             "threads": int(resources["cpu"]),
         }
-        scheduler = WithinSplits(recipe.epochs) if len(search) > 1 else None
+        scheduler = None
+        if len(search) > 1:
+            from colpo_core.pipeline.learners.halving import WithinSplits  # it imports Ray
+
+            scheduler = WithinSplits(recipe.epochs)
         fits = run_trials(
             train_network,
             trials,
@@ -87,20 +109,6 @@ class NetworkLearner(Learner):
             fit = min(finished, key=lambda fit: fit.choices[LOSS])
             best.append(replace(fit, choices={**fit.choices, "trials_stopped_early": len(search) - len(finished)}))
         return best
-
-    def output_layer(self, state: State) -> tuple[str, str]:
-        weight, bias = (name for name in state if name.startswith("output."))
-        return weight, bias
-
-    def classifier(self, state: State) -> NetworkClassifier:
-        return NetworkClassifier(
-            self.cohort.target,
-            self.recipe.preprocessing,
-            self.precision,
-            state,
-            asdict(self.architecture),
-            clinical=self.clinical,
-        )
 
     def _examples(self, split: Split, inputs: int) -> dict[str, Any]:
         examples = split.training
@@ -151,19 +159,4 @@ def trial_resources(
     return {"cpu": max(1, min(min(cores), sum(cores) // trials))}
 
 
-class WithinSplits(FIFOScheduler):
-    """Successive halving that compares a trial with those of its own split alone."""
-
-    def __init__(self, epochs: int) -> None:
-        super().__init__()
-        grace = max(1, epochs // 16)
-        self.halving: dict[int, ASHAScheduler] = defaultdict(
-            lambda: ASHAScheduler(metric=LOSS, mode="min", max_t=epochs + 2, grace_period=grace, reduction_factor=2)
-        )
-
-    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        scheduler = self.halving[result["split"]]
-        if result["training_iteration"] == 1:
-            scheduler.on_trial_add(tune_controller, trial)
-        # Tune repeats a finished trial's last result, with `done` set.
-        return self.CONTINUE if result.get("done") else scheduler.on_trial_result(tune_controller, trial, result)
+LEARNER = NetworkLearner

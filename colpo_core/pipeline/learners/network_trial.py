@@ -10,12 +10,13 @@ import torch
 from ray import tune
 
 from colpo_core.files import Location
+from colpo_core.heads.inner_folds import HeldOut
 from colpo_core.networks.inference import infer
 from colpo_core.networks.schedule import Schedule
 from colpo_core.networks.trainable import Architecture, build_network
 from colpo_core.networks.training import Trainer
 from colpo_core.pipeline.compute.placement import Shipped, assigned_device, limit_threads
-from colpo_core.pipeline.learners.learner import Learned
+from colpo_core.validation.learner import Learned
 
 LOSS = "best_validation_loss"
 CHECKPOINT_SHARE = 0.1  # of the training time, at most: a GPU's epoch can be quicker than its checkpoint
@@ -63,7 +64,7 @@ def train_network(
     }
     state = {name: tensor.numpy() for name, tensor in trainer.best_state().items()}
     inner, reported = np.split(logits, [len(validation)])
-    return Learned(state, held_out, inner, reported, choices, trainer.history, embeddings[len(validation) :])
+    return Learned(state, HeldOut(held_out, inner), reported, choices, trainer.history, embeddings[len(validation) :])
 
 
 def _best_loss(history: list[dict[str, Any]]) -> float:

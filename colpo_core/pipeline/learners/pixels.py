@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,23 +10,26 @@ from typing import Any
 import cv2
 import numpy as np
 import pandas as pd
-import psutil
-import pyarrow as pa
 
+from colpo_core.cohorts.cohort import Cohort
 from colpo_core.cohorts.photos import CRASHES, Photos, distinct
 from colpo_core.errors import UserError
 from colpo_core.imaging.augment import Augmentation, variant
 from colpo_core.imaging.decode import BadImage
 from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
+from colpo_core.machine import usable_memory
+from colpo_core.models.classifier import appearance
 from colpo_core.models.screening import Looks
+from colpo_core.models.views import recognise_views
 from colpo_core.pipeline.compute.pool import run_on_actors
-from colpo_core.pipeline.learners.learner import Inputs
+from colpo_core.pipeline.learners.learner import files_of
+from colpo_core.validation.learner import Inputs
 
 SHARE_OF_MEMORY = 0.25  # Ray's object store, through which trials share the pixels, takes 0.3
 
 
 class Decoder:
-    def __init__(self, photos: Photos, preprocessing: Preprocessing, device: str, threads: int) -> None:
+    def __init__(self, preprocessing: Preprocessing, photos: Photos, device: str, threads: int) -> None:
         photos.check_visible()
         cv2.setNumThreads(threads)
         self.photos, self.preprocessing = photos, preprocessing
@@ -43,29 +47,43 @@ class Decoder:
             return str(error)
 
 
-def load_pixels(photos: Photos, files: pa.Table, keys: pd.DataFrame, preprocessing: Preprocessing) -> Inputs:
+def load_pixels(cohort: Cohort, keys: pd.DataFrame, preprocessing: Preprocessing) -> Inputs:
     """Pixels for each image and variant."""
     shape = (len(keys), preprocessing.size, preprocessing.size, 3)
-    if (needed := np.prod(shape, dtype=float)) > SHARE_OF_MEMORY * psutil.virtual_memory().total:
+    if (needed := np.prod(shape, dtype=float)) > SHARE_OF_MEMORY * usable_memory():
         raise UserError(
             f"{len(keys)} decoded images take {needed / 1e9:.1f} GB, more than a quarter of this machine's memory. "
             "Lower image_size, select fewer with --where, or start the job on a larger machine."
         )
-    photos.check_visible()
     pixels, unusable, prepared = np.zeros(shape, np.uint8), {}, {}
     positions, variants = keys.groupby("image_id").indices, keys.variant.tolist()
-    start = partial(Decoder, photos, preprocessing)
-    for outcome in run_on_actors(start, distinct(files), "Decoding", lambda _: (8, 64), use_gpus=False):
-        for row, found in zip(outcome.rows, outcome.result or [CRASHES], strict=True):
-            image_id = row["image_id"]
-            if isinstance(found, str):
-                unusable[image_id] = found
-                continue
-            for position in positions.get(image_id, ()):
-                pixels[position] = variant(found.pixels, image_id, variants[position], Augmentation())
-                prepared[position] = replace(found, pixels=pixels[position], measures=found.measures.copy())
-    photos.give_up(unusable, files)
+    for image_id, found in decoded(cohort, partial(Decoder, preprocessing), 0.1 if preprocessing.denoise else 0.02):
+        if isinstance(found, str):
+            unusable[image_id] = found
+            continue
+        for position in positions.get(image_id, ()):
+            pixels[position] = variant(found.pixels, image_id, variants[position], Augmentation())
+            prepared[position] = replace(found, pixels=pixels[position], measures=found.measures.copy())
     if not (usable := sorted(prepared)):
         raise UserError("No image could be read. Run `colpo ingest` again.")
     looks = Looks.of([prepared[position] for position in usable])
-    return Inputs(keys.iloc[usable].reset_index(drop=True), pixels[usable] if unusable else pixels, looks, unusable)
+    unusable = {
+        image_id: reason for image_id, reason in unusable.items() if positions.get(image_id, [-1])[0] not in prepared
+    }
+    keys, pixels = keys.iloc[usable].reset_index(drop=True), pixels[usable] if unusable else pixels
+    return Inputs(keys, pixels, looks, recognise_views({}, None, looks.colour), appearance(looks), unusable)
+
+
+def decoded(cohort: Cohort, worker: Callable[..., Decoder], seconds: float) -> Iterator[tuple[str, Prepared | str]]:
+    """Each distinct image of each dataset, prepared or with the reason why it cannot be. `seconds` are for one."""
+    for dataset, images in cohort.everyone.groupby("dataset"):
+        photos, files, unusable = cohort.sources[str(dataset)], files_of(images), dict[str, str]()
+        photos.check_visible()
+        outcomes = run_on_actors(
+            partial(worker, photos), distinct(files), "Decoding", lambda _: (8, 64), False, seconds
+        )
+        for outcome in outcomes:
+            for row, found in zip(outcome.rows, outcome.result or [CRASHES], strict=True):
+                unusable |= {row["image_id"]: found} if isinstance(found, str) else {}
+                yield row["image_id"], found
+        photos.give_up(unusable, files)

@@ -9,19 +9,19 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from colpo_core.cohorts.cohort import Question, resolve_cohort
 from colpo_core.cohorts.experiment import Experiment, Split, augmented, examples_of
-from colpo_core.evaluation.metrics import overall
+from colpo_core.cohorts.selection import Question, resolve_cohort
+from colpo_core.errors import UserError
 from colpo_core.evaluation.splits import assign_folds, shuffle_labels
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.learners.choose import learner_for
-from colpo_core.pipeline.learners.validation import Fit, cross_validate
-from colpo_core.pipeline.training.record import lineage, recipe_to_log
-from colpo_core.pipeline.training.train import CohortOptions, reachable_tracking
+from colpo_core.pipeline.learners.learner import extract_for, learner_for
+from colpo_core.pipeline.training.train import CohortOptions
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
-from colpo_core.recipes.schema import PooledRecipe
 from colpo_core.registry.runs import start_run
+from colpo_core.runs.record import lineage, reachable_tracking, recipe_to_log
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
+from colpo_core.validation.cross_validation import Fit, cross_validate
+from colpo_core.validation.learner import Fitter, keys_in
 
 PROTOCOLS = ("augmented", "image", "patient")
 PAPERS_VARIATIONS = 5
@@ -53,11 +53,12 @@ def audit(
     Each way is scored with the true labels, and averaged over `shuffles` deals of the labels among patients.
     """
     chosen = load_recipe(load_recipe(recipe, settings), {"balance": True, "split": "folds", "sensitivity": 0})
-    cohort = Experiment.plan(
-        resolve_cohort(open_workspace(workspace), dataset, Question(target, **options)), chosen
-    ).cohort
-    varied = isinstance(chosen, PooledRecipe) and chosen.variations > 1
-    pool = augmented(examples_of(cohort), True, chosen.variations if varied else PAPERS_VARIATIONS)  # type: ignore[union-attr]
+    cohort = resolve_cohort(open_workspace(workspace), dataset, Question(target, **options))
+    cohort = Experiment.plan(cohort, chosen).cohort.without_grades()  # a shuffled label would keep its true grade
+    learner, variations = learner_for(cohort, chosen), chosen.stored_augmentation[1]
+    if not isinstance(learner, Fitter) or cohort.grade_was_asked or len(cohort.extra):
+        raise UserError("The audit follows the papers, which learn classes alone: no masks, --grade or --also.")
+    pool = augmented(examples_of(cohort), True, variations if variations > 1 else PAPERS_VARIATIONS)
     true, patients = pool.label.to_numpy(), pool.fold_group.to_numpy()
     labellings = [true, *(shuffle_labels(true, patients, chosen.seed + n) for n in range(shuffles))]
     trials = list(product(PROTOCOLS, labellings))
@@ -67,11 +68,10 @@ def audit(
         for split in _splits(pool.assign(label=labels), protocol, chosen.folds, chosen.seed)
     ]
 
-    learner = learner_for(cohort, chosen)
     with start_run(reachable_tracking(cohort), dataset, f"audit of {cohort.target.name}, {chosen.name}") as run:
-        run.log(recipe_to_log(learner.recipe, anonymous=True), tags=lineage(learner))
-        validated = cross_validate(learner, splits)
-        done = list(zip(validated.splits, validated.fits, strict=True))
+        extracted = extract_for([(learner, splits)])
+        run.log(recipe_to_log(learner.recipe, anonymous=True), tags=lineage(cohort, chosen, extracted.feature_sets))
+        done = cross_validate(learner, splits, learner.load(keys_in(splits)), learner.untrained)
         scores = [_balanced_accuracy(done[start : start + chosen.folds]) for start in range(0, len(done), chosen.folds)]
         protocols = {
             protocol: {"true": float(row[0]), "shuffled": float(row[1:].mean())}
@@ -94,9 +94,8 @@ def _splits(pool: pd.DataFrame, protocol: str, folds: int, seed: int) -> list[Sp
     return [Split(0, number, pool[fold != number], pool[(fold == number) & pool.scored]) for number in range(folds)]
 
 
-def _balanced_accuracy(folds: list[tuple[Split, Fit]]) -> float:
-    answers = [answer.probabilities for _, fit in folds for answer in fit.answers]
-    labels = np.concatenate([split.testing.label for split, _ in folds])[[bool(answer) for answer in answers]]
-    probabilities = np.array([list(answer.values()) for answer in answers if answer])
-    scores = overall(labels, probabilities.argmax(1), probabilities, np.ones((1, len(labels))), None)
-    return scores["balanced_accuracy"][0]
+def _balanced_accuracy(folds: list[Fit]) -> float:
+    answers = [answer.probabilities for fit in folds for answer in fit.answers]
+    labels = np.concatenate([fit.split.testing.label for fit in folds])[[bool(answer) for answer in answers]]
+    predicted = np.array([list(answer.values()) for answer in answers if answer]).argmax(1)
+    return float(pd.Series(predicted == labels).groupby(labels).mean().mean())

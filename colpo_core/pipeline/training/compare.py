@@ -8,28 +8,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Unpack
 
-import pyarrow as pa
-
-from colpo_core.cohorts.cohort import Question, resolve_cohort
 from colpo_core.cohorts.experiment import Experiment
+from colpo_core.cohorts.selection import MASKS, Question, resolve_cohort
 from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import Estimate, paired_difference
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.learners.choose import extract_for, learner_for
-from colpo_core.pipeline.training.record import publish
-from colpo_core.pipeline.training.train import (
-    CohortOptions,
-    Trained,
-    model_name_for,
-    reachable_tracking,
-    validate_and_register,
-)
+from colpo_core.pipeline.learners.learner import extract_for, learner_for
+from colpo_core.pipeline.training.train import CohortOptions, Trained, validate_and_register
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.recipes.schema import Recipe
 from colpo_core.registry.runs import flat, start_run
 from colpo_core.registry.versions import default_model_name
 from colpo_core.report.comparison import write_comparison
 from colpo_core.report.redact import name_without_paths
+from colpo_core.runs.outcome import Reporting
+from colpo_core.runs.record import model_name_for, publish, reachable_tracking
 from colpo_core.store.runs import run_folder
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
@@ -47,7 +40,7 @@ class Compared:
 
 @cluster.session()
 def compare(
-    dataset: str,
+    dataset: str | Sequence[str],
     *,
     target: str,
     recipes: Sequence[RecipeLike],
@@ -63,32 +56,33 @@ def compare(
     chosen = [load_recipe(recipe, settings) for recipe in recipes]
     _check_comparable(chosen)
     cohort = resolve_cohort(open_workspace(workspace), dataset, Question(target, **options))
+    if cohort.target.name in MASKS:
+        raise UserError("Segmentation heads cannot be compared in one run. Train each with `colpo train`.")
     everyone = cohort.in_views([view for recipe in chosen for view in recipe.views])
     experiments = [Experiment.plan(cohort, recipe, among=everyone) for recipe in chosen]
     learners = [learner_for(one.cohort, one.recipe) for one in experiments]
     tracking = reachable_tracking(cohort)
-    images = pa.concat_tables(learner.files for learner in learners).group_by(["path", "image_id"]).aggregate([])
-    extracted = extract_for([(learner, one.splits) for learner, one in zip(learners, experiments, strict=True)], images)
+    extracted = extract_for([(learner, one.splits) for learner, one in zip(learners, experiments, strict=True)])
 
     names = [default_model_name(model_name_for(cohort, None), name_without_paths(recipe.name)) for recipe in chosen]
     done = [
-        validate_and_register(one, learner, extracted, tracking, name, anonymous)
+        validate_and_register(one, learner, extracted, tracking, name, Reporting(anonymous))
         for one, learner, name in zip(experiments, learners, names, strict=True)
     ]
-    first, *others = findings = [found for _, found in done]
+    first, *others = findings = [outcome.findings for _, outcome in done if outcome.findings]
     differences = {
         other.recipe.name: paired_difference(other.predictions, first.predictions, cohort.target) for other in others
     }
 
     with (
-        start_run(tracking, dataset, f"comparison of {cohort.target.name}") as run,
+        start_run(tracking, cohort.name, f"comparison of {cohort.target.name}") as run,
         TemporaryDirectory() as scratch,
     ):
         run.log({f"run_{n}": trained.run_id for n, (trained, _) in enumerate(done)})
         for number, difference in enumerate(differences.values(), start=1):
             run.log(metrics=flat(difference, f"run_{number}_gain_"))
         write_comparison(findings, differences, Path(scratch))
-        kept = run_folder(cohort.photos.workspace, run.id)
+        kept = run_folder(cohort.workspace, run.id)
         publish(run, Path(scratch), kept)
     return Compared(
         run.id, str(kept / "report.html"), [trained for trained, _ in done], differences, extracted.extracted

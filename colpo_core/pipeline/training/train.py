@@ -4,31 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
-import pyarrow as pa
+import pandas as pd
 
-from colpo_core.cohorts.cohort import Cohort, Question, resolve_cohort
 from colpo_core.cohorts.experiment import Experiment
-from colpo_core.datasets.words import column_name
-from colpo_core.errors import UserError
-from colpo_core.evaluation.scoring import Estimate
+from colpo_core.cohorts.selection import Question, resolve_cohort
+from colpo_core.evaluation.intervals import Estimate
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.extraction.extract import Extracted
-from colpo_core.pipeline.learners.choose import extract_for, learner_for
-from colpo_core.pipeline.learners.learner import Learner
-from colpo_core.pipeline.learners.validation import cross_validate
-from colpo_core.pipeline.training.record import lineage, recipe_to_log, record
-from colpo_core.pipeline.training.region_train import REGION_TARGETS, RegionTrained, train_region
-from colpo_core.pipeline.training.results import findings_of
+from colpo_core.pipeline.learners.learner import Learner, extract_for, learner_for
 from colpo_core.progress import say
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
-from colpo_core.recipes.schema import Recipe
-from colpo_core.registry.runs import start_run
+from colpo_core.registry.runs import Run, start_run
 from colpo_core.registry.tracking import Tracking
-from colpo_core.registry.versions import check_model_name, default_model_name
-from colpo_core.report.findings import Findings
-from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
+from colpo_core.report.options import StudyOptions
+from colpo_core.report.redact import name_without_paths
+from colpo_core.runs.outcome import Outcome, Reporting
+from colpo_core.runs.record import model_name_for, reachable_tracking, record_run
+from colpo_core.store.workspace import WorkspaceLike, open_workspace
+from colpo_core.validation.findings import study_of
 
 
 class CohortOptions(TypedDict, total=False):
@@ -38,6 +33,9 @@ class CohortOptions(TypedDict, total=False):
     classes: Sequence[str]
     positive: str | None
     patient_label: Literal["worst", "drop"] | None
+    grade: str | None
+    also: Sequence[str]
+    verdicts: bool
 
 
 @dataclass(frozen=True)
@@ -50,13 +48,18 @@ class Trained:
     target: str
     classes: tuple[str, ...]
     positive: str | None
+    ordered: bool  # whether the classes go from mildest to gravest
+    grade: tuple[str, ...]  # the columns that the model was fitted to, if not the classes themselves
     recipe: str
     clinical: tuple[str, ...]
     threshold: float | None  # of the positive class's probability, if a sensitivity was asked for
     synthetic: bool
     metrics: dict[str, Estimate]  # by patient
-    image_metrics: dict[str, Estimate]
+    image_metrics: dict[str, Estimate]  # empty for a model of masks, as are the next three
     baseline: dict[str, float]  # by patient, of always answering with the commonest class
+    by_dataset: dict[str, dict[str, Estimate]]  # where there are several
+    clinical_only: dict[str, Estimate] | None  # of the clinical columns without the images
+    cautions: list[str]
     left_out: dict[str, int]
     declined: dict[str, int]
     extracted: int
@@ -65,90 +68,77 @@ class Trained:
 
 @cluster.session()
 def train(
-    dataset: str,
-    *,
+    dataset: str | Sequence[str],
+    *others: str,
     target: str,
     recipe: RecipeLike = "default",
     settings: Settings = (),
+    estimator: Any = None,
     model_name: str | None = None,
     anonymous: bool = False,
+    study: StudyOptions | None = None,
     workspace: WorkspaceLike = None,
     **options: Unpack[CohortOptions],
-) -> Trained | RegionTrained:
+) -> Trained:
     """Extract what is missing, cross-validate by patient, refit on everyone and register the model.
 
-    The targets `lesion_mask` and `cervix_mask` train a region head.
+    `estimator` is a classifier with scikit-learn's interface, to fit to the recipe's features.
+    The targets `lesion_mask` and `cervix_mask` train a segmentation head.
     """
-    chosen, question = load_recipe(recipe, settings), Question(target, **options)
-    return train_on(open_workspace(workspace), dataset, question, chosen, model_name, anonymous)
+    chosen = load_recipe(recipe, settings, estimator)
+    datasets = [*([dataset] if isinstance(dataset, str) else dataset), *others]
+    cohort = resolve_cohort(open_workspace(workspace), datasets, Question(target, **options))
+    return conduct(Experiment.plan(cohort, chosen), model_name, Reporting(anonymous, study or StudyOptions()))
 
 
-def train_on(
-    workspace: Workspace,
-    dataset: str,
-    question: Question,
-    recipe: Recipe,
-    model_name: str | None,
-    anonymous: bool,
-    images: pa.Table | None = None,
-) -> Trained | RegionTrained:
-    if (mask := column_name(question.target)) not in REGION_TARGETS:
-        return conduct(
-            Experiment.plan(resolve_cohort(workspace, dataset, question), recipe), model_name, anonymous, images
-        )
-    if question != Question(question.target, question.where):
-        raise UserError(f"{mask} is a region and has no classes. Leave out --class, --positive and --patient-label.")
-    return train_region(dataset, mask, recipe, question.where, model_name, workspace)
-
-
-def conduct(experiment: Experiment, model_name: str | None, anonymous: bool, images: pa.Table | None = None) -> Trained:
-    """`images` are those to extract, if more than the cohort's."""
-    learner = learner_for(experiment.cohort, experiment.recipe)
-    name, tracking = model_name_for(experiment.cohort, model_name), reachable_tracking(experiment.cohort)
-    extracted = extract_for([(learner, experiment.splits)], learner.files if images is None else images)
-    return validate_and_register(experiment, learner, extracted, tracking, name, anonymous)[0]
-
-
-def model_name_for(cohort: Cohort, given: str | None) -> str:
-    return check_model_name(given) if given else default_model_name(cohort.photos.dataset, cohort.target.name)
-
-
-def reachable_tracking(cohort: Cohort) -> Tracking:
-    """A server that does not answer is better found before hours of extraction."""
-    tracking = Tracking(cohort.photos.workspace)
-    tracking.experiment(cohort.photos.dataset)
-    return tracking
+def conduct(
+    experiment: Experiment, model_name: str | None, reporting: Reporting, more: pd.DataFrame | None = None
+) -> Trained:
+    """`more` are images to extract besides the cohort's."""
+    cohort = experiment.cohort
+    name, _ = model_name_for(cohort, model_name), study_of(cohort, reporting)
+    learner, tracking = learner_for(cohort, experiment.recipe), reachable_tracking(cohort)
+    extracted = extract_for([(learner, experiment.splits)], more)
+    return validate_and_register(experiment, learner, extracted, tracking, name, reporting)[0]
 
 
 def validate_and_register(
-    experiment: Experiment, learner: Learner, extracted: Extracted, tracking: Tracking, model_name: str, anonymous: bool
-) -> tuple[Trained, Findings]:
-    recipe, target = learner.recipe, experiment.cohort.target
-    with start_run(tracking, extracted.dataset, f"{target.name}, {lineage(learner)['recipe']}") as run:
-        run.log(recipe_to_log(recipe, anonymous), tags=lineage(learner))
-        validated = cross_validate(learner, experiment.splits)
-        say("Writing the report and registering the model.")
-        findings = findings_of(experiment, recipe, validated, anonymous)
-        model, report = record(run, learner, validated, findings, model_name)
-    trained = Trained(
-        run.id,
-        model,
-        report,
-        tracking.uri,
-        findings.dataset,
-        target.name,
-        target.classes,
-        target.positive,
-        recipe.name,
-        recipe.clinical,
-        findings.threshold,
-        findings.synthetic,
-        findings.metrics,
-        findings.image_metrics,
-        findings.baseline,
-        findings.left_out,
-        findings.declined,
-        extracted.extracted,
-        extracted.reused,
+    experiment: Experiment, learner: Learner, extracted: Extracted, tracking: Tracking, name: str, reporting: Reporting
+) -> tuple[Trained, Outcome]:
+    title = f"{experiment.cohort.target.name}, {name_without_paths(learner.recipe.name)}"
+    with start_run(tracking, experiment.cohort.name, title) as run:
+        outcome = learner.outcome(experiment, reporting)
+        return registered(run, outcome, name, extracted), outcome
+
+
+def registered(run: Run, outcome: Outcome, name: str, extracted: Extracted) -> Trained:
+    say("Writing the report and registering the model.")
+    model, report = record_run(run, outcome, name)
+    cohort, recipe, findings = outcome.experiment.cohort, outcome.experiment.recipe, outcome.findings
+    target = outcome.model.target if outcome.model else cohort.target
+    return Trained(
+        run_id=run.id,
+        model=model,
+        report=report,
+        tracking_uri=run.tracking.uri,
+        dataset=cohort.name,
+        target=target.name,
+        classes=target.classes,
+        positive=target.positive,
+        ordered=target.ordered,
+        grade=cohort.grades,
+        recipe=recipe.name,
+        clinical=recipe.clinical,
+        threshold=findings.threshold if findings else None,
+        synthetic=cohort.synthetic,
+        metrics=outcome.metrics,
+        image_metrics=findings.image_metrics if findings else {},
+        baseline=findings.baseline if findings else {},
+        by_dataset=findings.by_dataset if findings else {},
+        clinical_only=findings.clinical_metrics if findings else None,
+        cautions=[" ".join(caution) for caution in outcome.cautions],
+        left_out=cohort.left_out,
+        declined=outcome.declined,
+        extracted=extracted.extracted,
+        reused=extracted.reused,
     )
-    return trained, findings

@@ -12,9 +12,8 @@ from colpo_core.errors import UserError
 from colpo_core.imaging.resize import resize
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.saving import decode_state
-from colpo_core.pipeline.inference.predict import open_model
-from colpo_core.pipeline.training.region_train import train_region
 from colpo_core.recipes.loading import load_recipe
+from colpo_core.registry.loading import open_model
 from colpo_core.store.runs import fold_file, read_run
 from colpo_core.store.tables import COHORTS
 from colpo_core.store.workspace import open_workspace
@@ -28,9 +27,10 @@ def lesions(tmp_path_factory, sheet, small_recipe):
     colpo_core.ingest(photos / sheet.name, name="clinic", workspace=workspace)
     (photos / "masks/P0002_1_lesion.png").write_bytes(b"damaged")
     recipe = load_recipe(small_recipe, {"repeats": 2})
-    return open_workspace(workspace), train_region(
-        "clinic", "lesion_mask", recipe, "patient != 'P0001'", None, workspace
+    trained = colpo_core.train(
+        "clinic", target="lesion_mask", recipe=recipe, where="patient != 'P0001'", workspace=workspace
     )
+    return open_workspace(workspace), trained
 
 
 def test_planted_lesions_are_found_in_held_out_patients(lesions):
@@ -58,7 +58,8 @@ def test_each_patient_is_in_one_fold_and_each_fold_has_its_own_probe(lesions):
 def test_the_registered_model_draws_serves_and_declines(lesions, sheet):
     workspace, trained = lesions
     new = synthetic_photo(1000, lesion=True)
-    with open_model(workspace, trained.model) as (classifier, found):
+    with open_model(workspace, trained.model) as found:
+        classifier = found.classifier
         (values,) = classifier.region(resize(new.pixels, 96, 96)[None])
         images = [(sheet.parent / file).read_bytes() for file in ("images/P0002_1.jpg", "masks/P0001_1_lesion.png")]
         served = mlflow.pyfunc.load_model(str(found.folder)).predict(pd.DataFrame({"image": images}))
@@ -78,7 +79,8 @@ def test_explain_draws_the_region(lesions, sheet, colpo):
 @pytest.mark.parametrize(
     ("settings", "where", "message"),
     [
-        ({"sensitivity": 0.9}, None, "cannot use sensitivity"),
+        ({"sensitivity": 0.9}, None, "needs two classes"),
+        ({"penalty": [1, 2]}, None, "cannot use several penalties"),
         ({}, "patient = 'nobody'", "Loosen --where"),
         ({}, "patient < 'P0003'", "3 folds need"),
         ({}, "finding = 'normal' AND patient < 'P0006'", "none to learn from"),
@@ -86,4 +88,5 @@ def test_explain_draws_the_region(lesions, sheet, colpo):
 )
 def test_what_cannot_be_learned_is_refused(lesions, small_recipe, settings, where, message):
     with pytest.raises(UserError, match=message):
-        train_region("clinic", "lesion_mask", load_recipe(small_recipe, settings), where, None, str(lesions[0].root))
+        chosen = load_recipe(small_recipe, settings)
+        colpo_core.train("clinic", target="lesion_mask", recipe=chosen, where=where, workspace=lesions[0])

@@ -1,6 +1,6 @@
 """A lesion head's held-out scores on AnnoCerv, beside those of the image centre.
 
-python benchmarks/region_head.py ANNOCERV [--where SQL] [--set KEY=VALUE]...
+python benchmarks/segmentation.py ANNOCERV [--where SQL] [--set KEY=VALUE]...
 """
 
 import argparse
@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import colpo_core
-from colpo_core.pipeline.training.region_train import train_region
 from colpo_core.recipes.loading import load_recipe
 
 
@@ -16,10 +15,10 @@ def main(folder: Path, where: str | None, settings: list[str]) -> None:
     recipe = load_recipe("default", ["repeats=5", *settings])
     with TemporaryDirectory() as workspace, colpo_core.session():
         colpo_core.ingest(folder, name="annocerv", workspace=workspace)
-        trained = train_region("annocerv", "lesion_mask", recipe, where, workspace=workspace)
+        trained = colpo_core.train("annocerv", target="lesion_mask", recipe=recipe, where=where, workspace=workspace)
     for name, estimate in trained.metrics.items():
         print(f"{name:20}{estimate}")
-    print(f"{trained.extracted} photos; left out: {trained.left_out}; declined: {trained.declined}")
+    print(f"Left out: {trained.left_out}; declined: {trained.declined}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""The two passes of a region head over its photos. Patch features are too large to keep, so each pass makes them."""
+"""A segmentation head's two passes over its photos. Patch features are too large to keep, so each pass makes them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -17,6 +17,7 @@ from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
 from colpo_core.imaging.resize import resize
 from colpo_core.models.classifier import State
 from colpo_core.models.segmentation import patch_features, patch_logits, probability_map
+from colpo_core.models.views import counts, recognise_views
 from colpo_core.networks.hardware import Precision
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.pipeline.compute.pool import Row
@@ -28,11 +29,12 @@ _IMAGES_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class Job:
-    photos: Photos
+    sources: Mapping[str, Photos]
     weights: Shipped
     preprocessing: Preprocessing
     precision: Precision
     column: str  # of the masks
+    views: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,16 @@ class Seen:
 
     mask: bytes  # a bit for each pixel
     area: float
-    measures: np.ndarray
+    photo: Prepared  # without its pixels
     vector: np.ndarray
 
 
 @dataclass
 class Summed:
     sums: dict[Fold, np.ndarray] = field(default_factory=dict)
-    seen: dict[str, Seen] = field(default_factory=dict)  # by path
-    unusable: dict[str, str] = field(default_factory=dict)  # the reason, by path
+    seen: dict[int, Seen] = field(default_factory=dict)  # by the row's number
+    unusable: dict[int, str] = field(default_factory=dict)  # the reason, by the row's number
+    other_views: set[int] = field(default_factory=set)
 
     def add(self, fold: Fold, sums: np.ndarray) -> None:
         self.sums[fold] = self.sums[fold] + sums if fold in self.sums else sums
@@ -59,7 +62,8 @@ class _Pass:
     def __init__(self, job: Job, device: str, threads: int) -> None:
         from colpo_core.networks.backbone import Backbone
 
-        job.photos.check_visible()
+        for photos in job.sources.values():
+            photos.check_visible()
         limit_threads(threads)
         self.job, self.backbone = job, Backbone(job.weights.here(), job.preprocessing.size, job.precision, device)
 
@@ -70,9 +74,9 @@ class _Pass:
         raise NotImplementedError
 
     def photo(self, row: Row) -> Prepared:
-        return prepare(self.job.photos.read(row | {"paths": [row["path"]]}), self.job.preprocessing)
+        return prepare(self.job.sources[row["dataset"]].read(row | {"paths": [row["path"]]}), self.job.preprocessing)
 
-    def batches(self, rows: list[Row], unusable: dict[str, str]) -> Iterator[list[tuple[Row, Prepared, np.ndarray]]]:
+    def batches(self, rows: list[Row], unusable: dict[int, str]) -> Iterator[list[tuple[Row, Prepared, np.ndarray]]]:
         """A few photos with their masks at a time, all of the same folds."""
         for _, alike in groupby(rows, lambda row: row["folds"]):
             batch = []
@@ -80,7 +84,7 @@ class _Pass:
                 try:
                     batch.append((row, *self.read(row)))
                 except BadImage as error:
-                    unusable[row["path"]] = str(error)
+                    unusable[row["number"]] = str(error)
                 if len(batch) == _IMAGES_AT_ONCE:
                     yield batch
                     batch = []
@@ -93,12 +97,17 @@ class Summer(_Pass):
 
     def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
         return self.photo(row), read_mask(
-            self.job.photos.description, self.job.column, row["path"], row["mask"], (SIDE, SIDE)
+            self.job.sources[row["dataset"]].description, self.job.column, row["path"], row["mask"], (SIDE, SIDE)
         )
 
     def work(self, rows: list[Row], again: bool) -> Summed:
         found = Summed()
-        for batch in self.batches(rows, found.unusable):
+        for read in self.batches(rows, found.unusable):
+            recognised = recognise_views({}, None, np.stack([photo.colour for _, photo, _ in read]))
+            views = {row["number"]: row["view"] or view for (row, _, _), view in zip(read, recognised, strict=True)}
+            found.other_views |= {number for number, view in views.items() if not counts(view, self.job.views)}
+            if not (batch := [one for one in read if one[0]["number"] not in found.other_views]):
+                continue
             patches, vectors = patch_features(self.backbone, np.stack([photo.pixels for _, photo, _ in batch]))
             count, side = patches.shape[:2]
             inside = np.stack([resize(mask.astype(np.float32), side, side).ravel() for _, _, mask in batch])
@@ -107,7 +116,9 @@ class Summer(_Pass):
             for fold in enumerate(batch[0][0]["folds"]):
                 found.add(fold, sums)
             for (row, photo, mask), vector in zip(batch, vectors, strict=True):
-                found.seen[row["path"]] = Seen(np.packbits(mask).tobytes(), float(mask.mean()), photo.measures, vector)
+                found.seen[row["number"]] = Seen(
+                    np.packbits(mask).tobytes(), float(mask.mean()), replace(photo, pixels=np.empty(0)), vector
+                )
         return found
 
 
@@ -128,7 +139,7 @@ class Scorer(_Pass):
             for fold in self.states.keys() & enumerate(batch[0][0]["folds"]):
                 state = self.states[fold]
                 for (row, _, mask), logits in zip(batch, patch_logits(state, patches), strict=True):
-                    found.append({"path": row["path"], "repeat": fold[0], **self._scores(state, logits, mask)})
+                    found.append({"number": row["number"], "repeat": fold[0], **self._scores(state, logits, mask)})
         return found
 
     def _scores(self, state: State, logits: np.ndarray, mask: np.ndarray) -> dict[str, float | None]:

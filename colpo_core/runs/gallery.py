@@ -1,19 +1,18 @@
 """The few explanations that every run comes with."""
 
-from functools import cache
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from colpo_core.cohorts.cohort import Cohort
 from colpo_core.explanations.frame import Frame, file_name
 from colpo_core.explanations.methods import choose_methods
 from colpo_core.explanations.overlay import encoded
 from colpo_core.explanations.subject import Subject
 from colpo_core.imaging.decode import BadImage
-from colpo_core.models.classifier import Classifier
-from colpo_core.pipeline.learners.learner import Learner
-from colpo_core.pipeline.learners.validation import Validated
+from colpo_core.models.classifier import Classifier, State
 from colpo_core.report.findings import Findings
 from colpo_core.report.gallery import GalleryEntry
 
@@ -21,24 +20,22 @@ EXAMPLES, ERRORS = 4, 4
 LONGEST_SIDE = 384
 
 
-def explain_few(findings: Findings, validated: Validated, learner: Learner, folder: Path) -> list[GalleryEntry]:
-    """Held-out images and the most confident errors, each explained by its fold's model.
+def explain_few(
+    findings: Findings, cohort: Cohort, model: Classifier, states: Mapping[tuple[int, int], State], folder: Path
+) -> list[GalleryEntry]:
+    """Explain a few held-out images and the most confident errors, each by its fold's model.
 
-    Their overlays and maps are also written to `folder`/explanations. An anonymous run gets none.
+    Their overlays and maps are also written to `folder`/explanations.
     """
-    if findings.anonymous:
-        return []
-    states = {s.fold: fit.state for s, fit in zip(validated.splits, validated.fits, strict=True) if s.repeat == 0}
-    model_of = cache(lambda fold: learner.classifier(states[fold]))
     entries = []
     for row in _chosen(findings).to_dict("records"):
         try:
-            data = learner.cohort.photos.read({"image_id": row["image_id"], "paths": [row["path"]]})
+            data = cohort.sources[row["dataset"]].read({"image_id": row["image_id"], "paths": [row["path"]]})
         except BadImage:  # the run needed only its stored features
             continue
-        pictures = _pictures(model_of(row["fold"]), data, row, folder / "explanations")
+        shown = _pictures(replace(model, state=states[0, row["fold"]]), data, row["image_id"], folder / "explanations")
         known = (row[name] for name in ("image_id", "path", "patient", "label", "predicted", "probability", "kind"))
-        entries.append(GalleryEntry(*known, pictures))  # type: ignore[call-arg]
+        entries.append(GalleryEntry(*known, *shown))  # type: ignore[call-arg]
     return entries
 
 
@@ -55,14 +52,16 @@ def _chosen(findings: Findings) -> pd.DataFrame:
     return pd.concat([examples.head(EXAMPLES).assign(kind="example"), errors.head(ERRORS).assign(kind="error")])
 
 
-def _pictures(classifier: Classifier, data: bytes, row: Any, folder: Path) -> dict[str, bytes]:
-    frame = Frame.of(data, classifier.preprocessing, LONGEST_SIDE)
-    pictures, (method,) = {"photo": encoded(frame.photo)}, choose_methods(classifier)
+def _pictures(model: Classifier, data: bytes, image_id: str, folder: Path) -> tuple[dict[str, bytes], float | None]:
+    """The photo and its overlay by caption, and the share of the map that lies on the cervix."""
+    frame = Frame.of(data, model, LONGEST_SIDE)
+    pictures, (method,) = {"photo": encoded(frame.photo)}, choose_methods(model)
     if method.sampled:  # it would take longer than the training did
-        return pictures
-    explained = classifier.target.classes.index(row["predicted"])
-    files = frame.files(method, method.attribute(Subject(classifier, frame.prepared.pixels, explained)))
+        return pictures, None
+    subject = Subject(model, frame.prepared.pixels, model.target.finding)
+    files = frame.files(method, subject, method.attribute(subject))
     folder.mkdir(parents=True, exist_ok=True)
     for ending, content in files.items():
-        (folder / file_name(row["image_id"], method.name, explained, ending)).write_bytes(content)
-    return pictures | {f"{method.name}: yellow speaks for {row['predicted']}": files["overlay.jpg"]}
+        (folder / file_name(image_id, method.name, subject.explained, ending)).write_bytes(content)
+    caption = f"{method.name}: yellow speaks for {model.target.classes[subject.explained]}"
+    return pictures | {caption: files["overlay.jpg"]}, None

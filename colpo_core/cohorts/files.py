@@ -1,0 +1,88 @@
+"""Image files that are in no dataset, with the cases and views that a sheet or a pattern gives them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from colpo_core.datasets.cells import SHEET_SUFFIXES
+from colpo_core.datasets.patients import assign_stated
+from colpo_core.datasets.rows import NONE, Listing, Options, Photo
+from colpo_core.datasets.source import read_source
+from colpo_core.datasets.tree import Tree, list_folder
+from colpo_core.errors import UserError
+from colpo_core.files import Listed, Location
+from colpo_core.imaging.formats import FORMAT_NAMES
+
+Images = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    path: str  # as the user would write it
+    location: Location
+    case: str | None = None
+    view: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    fault: str | None = None  # why the sheet or the pattern cannot place it
+
+
+def image_files(images: Images) -> dict[str, Location]:
+    """Each file, and each image in a folder, by its path as the user would write it."""
+    files = {}
+    for given in _given(images):
+        place = Location.of(given)
+        if place.is_file():
+            files[given] = place
+            continue
+        inside = [file.path for file in Tree(place, list_folder(place)).images()]
+        if not inside:
+            problem = f"holds no {FORMAT_NAMES} file" if place.is_folder() else "does not exist"
+            raise UserError(f"{given} {problem}. Give image files, or folders of them.")
+        files |= {f"{given.rstrip('/')}/{path}": place / path for path in inside}
+    return files
+
+
+def described_files(images: Images, options: Options) -> list[ImageFile]:
+    """The images of files, folders and sheets. A pattern is matched below a folder, and on a lone file's name."""
+    options, found = replace(options, needs_patients=False), dict[str, ImageFile]()
+    of_sheet: dict[Location, ImageFile] | None = None
+    for given in _given(images):
+        place = Location.of(given)
+        if place.is_file() and place.name.lower().endswith(SHEET_SUFFIXES):
+            files = _listed(read_source(place, replace(options, labels=None)), given.rpartition("/")[0])
+            files = [file for file in files if not file.fault or not file.location.is_file()]  # not its neighbours
+        elif not (options.labels or options.patient_pattern):
+            files = [ImageFile(*item) for item in image_files(given).items()]
+        elif place.is_folder():
+            files = _listed(read_source(place, replace(options, labels=options.labels or NONE)), given)
+        elif options.labels:
+            if of_sheet is None:
+                listing = read_source(Location.of(options.labels), replace(options, labels=None))
+                of_sheet = {file.location: file for file in _listed(listing, "")}
+            unlisted = ImageFile(given, image_files(given)[given], fault="the sheet has no row for this photo")
+            files = [replace(of_sheet.get(place, unlisted), path=given)]
+        else:
+            listing = Listing(place.parent, "folder", [Photo(Listed(image_files(given)[given].name, 0, 0))])
+            assign_stated(listing, options)
+            files = _listed(listing, given.rpartition("/")[0])
+        found |= {file.path: file for file in files}
+    if not found:
+        raise UserError("No image was found. Give image files, folders of them, or a sheet with a path column.")
+    return list(found.values())
+
+
+def _given(images: Images) -> list[str]:
+    return list(map(str, [images] if isinstance(images, str | os.PathLike) else images))
+
+
+def _listed(listing: Listing, folder: str) -> list[ImageFile]:
+    def located(path: str) -> tuple[str, Location]:
+        if path.startswith("/") or "://" in path:
+            return path, Location(path)
+        return f"{folder.rstrip('/')}/{path}" if folder else path, listing.root / path
+
+    def case(photo: Photo) -> str | None:
+        return photo.patient and "/".join(filter(None, (photo.site, photo.patient, photo.visit)))
+
+    files = [ImageFile(*located(one.path), case(one), one.view, one.labels) for one in listing.photos]
+    return files + [ImageFile(*located(path), fault=left.reason) for path, left in listing.left_out.items()]
