@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from colpo_core.errors import UserError
+from colpo_core.maintenance.delete_copies import reconnect_copies
 from colpo_core.maintenance.delete_pictures import Pictures
 from colpo_core.store.catalog import dataset_ledger, descriptions, find_dataset, read_dataset
 from colpo_core.store.erasure import (
@@ -26,7 +27,7 @@ from colpo_core.store.ledger import Ledger
 from colpo_core.store.rewriting import drop_images, stored_images
 from colpo_core.store.runs import records, run_ledger
 from colpo_core.store.scratch import sweep_scratch
-from colpo_core.store.tables import IMAGES, REJECTED
+from colpo_core.store.tables import IMAGES, NEAR_COPIES, REJECTED
 from colpo_core.store.workspace import Workspace, WorkspaceLike, open_workspace
 
 
@@ -80,6 +81,7 @@ def delete(
         add_forgotten(opened, (), () if patient is None else erasure.gone, marks)
     cleaned, models = pictures.remove(really=yes), _models(opened, cohorts)
     if yes:
+        reconnect_copies(opened, erasure, [one.value for one in ledgers if NEAR_COPIES.name in counts[one]])
         _erase(opened, erasure, unlisted)
     return Deleted(
         dataset=dataset,

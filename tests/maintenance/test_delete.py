@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import colpo_core
+from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.store.catalog import revise_dataset
 from colpo_core.store.runs import RunRecord, write_run
 from colpo_core.store.tables import COHORTS, EXPLANATIONS, REJECTED
@@ -238,3 +240,18 @@ def test_models_are_found_by_their_rows_whatever_their_first_dataset(tmp_path, c
         deleted = colpo("delete", "clinic", "--patient", "P0", "--yes", "--workspace", tmp_path)
         assert deleted["models"] == ["models:/both/1", "models:/first/1"]
     assert len(colpo("sql", "FROM cohorts WHERE run_id = 'both'", "--workspace", tmp_path)) == 1
+
+
+def test_a_group_of_copies_stays_whole_without_the_photo_that_it_hung_together_by(tmp_path, colpo):
+    (folder := tmp_path / "copies").mkdir()
+    at, photo = ("--workspace", tmp_path / "new"), Image.fromarray(synthetic_photo(0, True, (320, 240)).pixels)
+    for number in range(12):
+        photo.resize((320 + number, 240)).save(folder / f"{number}.jpg")
+    colpo("ingest", folder, "--each-image-a-patient", *at)
+    [hub] = colpo("sql", "SELECT patient FROM duplicates GROUP BY ALL ORDER BY count(*) DESC LIMIT 1", *at)
+    colpo("delete", "copies", "--patient", hub["patient"], "--yes", *at)
+    pairs = colpo("sql", "SELECT path, other_path FROM duplicates", *at)
+    group = {pairs[0]["path"]}
+    for _ in pairs:
+        group |= {pair["other_path"] for pair in pairs if pair["path"] in group}
+    assert len(group) == 11

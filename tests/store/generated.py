@@ -75,7 +75,9 @@ def add_dataset(workspace, name, rows, rejected=(), copies=(), **options):
         IMAGES.name: IMAGES.of(rows),
         LABELS.name: LABELS.of(labels),
         REJECTED.name: REJECTED.of([{"path": path, "reason": "truncated"} for path in rejected]),
-        FINGERPRINTS.name: FINGERPRINTS.of([{"image_id": one} for one in {row["image_id"] for row in rows}]),
+        FINGERPRINTS.name: FINGERPRINTS.of(
+            [{"image_id": one, "fingerprint": b""} for one in {row["image_id"] for row in rows}]
+        ),
         NEAR_COPIES.name: NEAR_COPIES.of([{"image_id": image_id(a), "other_image_id": image_id(b)} for a, b in copies]),
     }
     revise_dataset(workspace, name, lambda _: Dataset(name, Description("/photos", "sheet", options), tables))
