@@ -23,6 +23,7 @@ from colpo_core.networks.backbone import Backbone
 from colpo_core.networks.descriptors import selected
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.hardware import best_precision
+from colpo_core.networks.wide_shots import crop_wide_shots
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.recipes.schema import PooledRecipe
 
@@ -73,12 +74,14 @@ def main(folder: Path, others: list[Path], recipe_name: str, every: int) -> None
         photos = [prepare(data, recipe.preprocessing) for data in files]
         if not isinstance(recipe, PooledRecipe):
             return Looks.of(photos)
+        photos = crop_wide_shots(photos, recipe.preprocessing, [backbone])
         pooled = backbone.pool(np.stack([photo.pixels for photo in photos]))
         return Looks.of(photos, selected(pooled, recipe.descriptor)[-1])
 
     paths, _, groups = annocerv_photos(folder)
     folds, own = assign_folds(np.zeros_like(groups), groups, 5, seed=0), look(map(Path.read_bytes, paths))
-    gates = [fit_screening(own[folds != fold], groups[folds != fold], recipe.region != "whole") for fold in range(5)]
+    needs_cervix = recipe.region in ("crop", "mask")
+    gates = [fit_screening(own[folds != fold], groups[folds != fold], needs_cervix) for fold in range(5)]
 
     def declined(looks: Looks) -> np.ndarray:
         """[folds, images]"""

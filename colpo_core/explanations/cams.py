@@ -1,38 +1,29 @@
-"""Grad-CAM (Selvaraju et al., 2017) and Grad-CAM++ (Chattopadhay et al., 2018), on the maps that the head reads."""
-
-from collections.abc import Callable
+"""Grad-CAM (Selvaraju et al., 2017), on the maps that the head reads."""
 
 import numpy as np
 
 from colpo_core.explanations.maps import blended, normalised
 from colpo_core.explanations.subject import Attribution, Subject
-from colpo_core.models.pooled import PooledClassifier
 
 THRESHOLDS = (0.3, 0.5, 0.6)
 
 
 def gradcam(subject: Subject) -> Attribution:
-    return _cam(subject, lambda activations, gradients: gradients.mean(axis=(1, 2)))
-
-
-def gradcam_plus_plus(subject: Subject) -> Attribution:
-    return _cam(subject, _weights_of_positive_gradients)
-
-
-def _weights_of_positive_gradients(activations: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    # The paper's g^2 / (2 g^2 + sum(A) g^3), with g^2 cancelled. It assumes A >= 0, which a transformer does not give.
-    positive, totals = gradients.clip(min=0), activations.sum(axis=(1, 2), keepdims=True).clip(min=0)
-    return (positive / (2 + totals * positive)).mean(axis=(1, 2))
-
-
-def _cam(subject: Subject, weigh: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Attribution:
     """From 0 to 1."""
-    grids = [np.tensordot(weigh(a, gradients), a, 1) for a, gradients in _activations_and_gradients(subject)]
-    cam = blended(grids, subject.size)
-    if isinstance(subject.classifier, PooledClassifier):
-        # Its head was fitted to centred features, so zero means nothing: the map would be empty or full.
-        cam -= cam.mean()
-    return Attribution(normalised(cam.clip(min=0)), thresholds=THRESHOLDS)
+    grids = []
+    for activations, gradients in _activations_and_gradients(subject):
+        grid = np.tensordot(gradients.mean(axis=(1, 2)), activations, 1)
+        grids.append(_as_pooled(grid, gradients) if subject.classifier.centred else grid)
+    return Attribution(normalised(blended(grids, subject.size).clip(min=0)), thresholds=THRESHOLDS)
+
+
+def _as_pooled(grid: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """Centre the grid, and weigh each cell as the pooling does, which the gradients show.
+
+    The head was fitted to centred features, so zero means nothing: the map would be empty or full.
+    """
+    cells = np.abs(gradients).sum(axis=0) + 1e-30
+    return (grid - np.average(grid, weights=cells)) * cells / cells.mean()
 
 
 def _activations_and_gradients(subject: Subject) -> list[tuple[np.ndarray, np.ndarray]]:

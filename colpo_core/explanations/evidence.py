@@ -18,7 +18,7 @@ _RIM = 0.03  # of the side
 def evidence(subject: Subject) -> Attribution:
     """A map that sums to the score. What has no position, the bias and any class token, is spread as the pooling is.
 
-    The bias takes back what the average photo scores, so spread in any other way it would leave the pooling's shape.
+    The bias takes back what each block gives the average photo. Spread otherwise, it would leave the pooling's shape.
     """
     classifier = cast(PooledClassifier, subject.classifier)
     bias = float(classifier.head.bias @ subject.contrast)
@@ -27,8 +27,9 @@ def evidence(subject: Subject) -> Attribution:
     shares: dict[str, float] = defaultdict(float)
     for term, grid in zip(terms, grids, strict=True):
         shares[f"{term.backbone} block {term.block}"] += float(grid.sum())
-    spread = blended([term.cells[0].numpy() * bias / len(terms) for term in terms], subject.size)
-    return Attribution(blended(grids, subject.size) + spread, shares={**shares, "bias": bias})
+    each = (sum(shares.values()) + bias) / len(terms)
+    levelled = [grid + term.cells[0].numpy() * (each - grid.sum()) for term, grid in zip(terms, grids, strict=True)]
+    return Attribution(blended(levelled, subject.size), shares={**shares, "bias": bias})
 
 
 def _by_position(term: "Term", contrast: np.ndarray) -> np.ndarray:

@@ -1,12 +1,14 @@
 """How well a map finds a lesion, and how much it has to do with the model."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from colpo_core.explanations.maps import Size, stretched
 from colpo_core.explanations.subject import Subject
+from colpo_core.imaging.region import cervix_region
 from colpo_core.models.classifier import Classifier
 
 HIGHLIGHTED = 0.3  # the share of a map that counts as its coloured region
@@ -39,6 +41,25 @@ def localisation(values: np.ndarray, lesion: np.ndarray, seed: int = 0) -> Local
         float(inside[:area].mean()),
         float(wins / pairs) if pairs else None,
     )
+
+
+class OnCervix(NamedTuple):
+    share: float  # of the map's absolute values
+    area: float  # the cervix's share of the frame, which is what a flat map scores
+
+
+def on_cervix(values: np.ndarray, pixels: np.ndarray, cervix: np.ndarray | None = None) -> OnCervix | None:
+    """How much of a map lies on the cervix in `pixels`, or None if the map is empty or no cervix is visible.
+
+    Without a mask, the cervix is `imaging.region`'s ellipse, which owes nothing to the model that drew the map.
+    """
+    if cervix is None:
+        region = cervix_region(pixels)
+        cervix = region.mask & region.visible
+    inside, mass = stretched(cervix, values.shape[::-1]), np.abs(values)
+    if not inside.any() or not mass.any():
+        return None
+    return OnCervix(float(np.average(inside, weights=mass)), float(inside.mean()))
 
 
 def deletion_curves(subject: Subject, maps: list[np.ndarray]) -> np.ndarray:

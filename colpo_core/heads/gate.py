@@ -31,6 +31,9 @@ _USUALLY = 0.9
 _MARGIN = 0.3
 # Colours alone are weak evidence, so a frame with no tissue must also be this many times further out.
 _TIMES_FURTHER = 2
+# A frame in which the cervix probe sees a cervix needs no tissue's colour, and has more room: phones lie further out.
+_SEEN = 0.5
+_MARGIN_IF_SEEN = 0.45
 
 
 def fit_gate(vectors: np.ndarray | None, measures: np.ndarray, groups: np.ndarray) -> Gate:
@@ -52,15 +55,21 @@ def fit_gate(vectors: np.ndarray | None, measures: np.ndarray, groups: np.ndarra
     return gate
 
 
-def decline(gate: Gate, vectors: np.ndarray | None, measures: np.ndarray) -> list[str | None]:
-    """For each image, why it gets no answer, or None. `gate` may be a model's whole state."""
+def decline(
+    gate: Gate, vectors: np.ndarray | None, measures: np.ndarray, cervix: np.ndarray | None = None
+) -> list[str | None]:
+    """For each image, why it gets no answer, or None. `gate` may be a model's whole state.
+
+    `cervix` is NaN where the probe did not run, as for every model of format 1.
+    """
+    seen = np.zeros(len(measures), bool) if cervix is None else cervix >= _SEEN
     short = measures < gate["gate.floors"]
     faults = {reason: short[:, MEASURES.index(name)] for name, (reason, _, _) in _FLOORS.items()}
-    faults[NO_CERVIX] = short[:, _TISSUE]
+    faults[NO_CERVIX] = short[:, _TISSUE] & ~seen
     if vectors is not None:
         distances, usual = _distances(vectors, gate["gate.centre"]), gate["gate.usual"]
         faults[NO_CERVIX] &= distances > _TIMES_FURTHER * usual
-        faults[UNFAMILIAR] = distances > usual + _MARGIN
+        faults[UNFAMILIAR] = distances > usual + np.where(seen, _MARGIN_IF_SEEN, _MARGIN)
     found = np.column_stack([*faults.values(), np.ones(len(measures), bool)])
     return np.array([*faults, None])[found.argmax(1)].tolist()
 

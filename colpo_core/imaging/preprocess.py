@@ -1,7 +1,8 @@
 """From the bytes of a photo to the square of pixels that a network sees."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import cv2
@@ -17,6 +18,7 @@ VERSION = 1
 
 Box = tuple[float, float, float, float]
 WHOLE_FRAME: Box = (0.0, 0.0, 1.0, 1.0)
+Region = Literal["whole", "auto", "crop", "mask"]
 
 _DENOISING_STRENGTH = 3
 
@@ -24,7 +26,8 @@ _DENOISING_STRENGTH = 3
 @dataclass(frozen=True)
 class Preprocessing:
     size: int = 224
-    region: Literal["whole", "crop", "mask"] = "whole"
+    region: Region = "whole"
+    """`prepare` takes "auto" for "whole", and leaves the rest to `networks.wide_shots`."""
     denoise: bool = False
 
 
@@ -40,6 +43,10 @@ class Prepared:
     """What `usability.measure` says of the photo before any masking or denoising."""
     colour: np.ndarray
     """The median RGB, from 0 to 1, of the middle half of each side, also before masking."""
+    cervix: float = math.nan
+    """How much of the frame's centre the cervix probe takes for cervix, from 0 to 1. NaN where it did not run."""
+    source: bytes = field(default=b"", repr=False)
+    """The file, while it may still be cropped."""
 
 
 def prepare(data: bytes, preprocessing: Preprocessing) -> Prepared:
@@ -50,17 +57,26 @@ def prepare(data: bytes, preprocessing: Preprocessing) -> Prepared:
 def prepare_all(data: bytes, preprocessings: Sequence[Preprocessing]) -> list[Prepared]:
     """`prepare` for each setting. Settings that need the same resolution share one decode."""
     decoded = {side: decode(data, at_least=side) for side in set(map(_side_needed, preprocessings))}
-    prepared = {each: _prepare(decoded[_side_needed(each)], each) for each in set(preprocessings)}
+    prepared = {each: _prepare(decoded[_side_needed(each)], each, data) for each in set(preprocessings)}
     return [prepared[each] for each in preprocessings]
+
+
+def prepare_part(data: bytes, preprocessing: Preprocessing, box: Box) -> Prepared:
+    """A part of a photo, decoded finely enough to fill the square."""
+    photo = decode(data, at_least=math.ceil(preprocessing.size / min(box[2] - box[0], box[3] - box[1])))
+    size = np.tile(photo.shape[1::-1], 2)
+    edges = np.r_[np.floor(box * size)[:2], np.ceil(box * size)[2:]].clip(0, size).astype(int)
+    left, top, right, bottom = edges
+    return _prepare(photo[top:bottom, left:right], preprocessing, data, tuple((edges / size).tolist()))
 
 
 def _side_needed(preprocessing: Preprocessing) -> int:
     return preprocessing.size * (2 if preprocessing.region == "crop" else 1)
 
 
-def _prepare(photo: np.ndarray, preprocessing: Preprocessing) -> Prepared:
-    size, box = preprocessing.size, WHOLE_FRAME
-    region = None if preprocessing.region == "whole" else cervix_region(photo)
+def _prepare(photo: np.ndarray, preprocessing: Preprocessing, data: bytes, box: Box = WHOLE_FRAME) -> Prepared:
+    size, source = preprocessing.size, data if preprocessing.region == "auto" else b""
+    region = cervix_region(photo) if preprocessing.region in ("crop", "mask") else None
     if region and region.visible and preprocessing.region == "crop":
         photo, box = _crop(photo, region.mask)
     pixels = resize(photo, size, size)
@@ -69,7 +85,7 @@ def _prepare(photo: np.ndarray, preprocessing: Preprocessing) -> Prepared:
         pixels = _denoise(pixels)
     if region and region.visible and preprocessing.region == "mask":
         pixels[resize(region.mask.astype(np.uint8), size, size) == 0] = 0
-    return Prepared(pixels, box, region.visible if region else None, measures, colour)
+    return Prepared(pixels, box, region.visible if region else None, measures, colour, source=source)
 
 
 def _crop(photo: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, Box]:

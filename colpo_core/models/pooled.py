@@ -119,6 +119,11 @@ class PooledClassifier(Classifier):
         parts = [part for backbone in self.backbones for part in selected(backbone.pool(pixels), self.descriptor)]
         return self.score_features(np.hstack(parts))
 
+    def framed(self, photos: list[Prepared]) -> list[Prepared]:
+        from colpo_core.networks.wide_shots import crop_wide_shots
+
+        return crop_wide_shots(photos, self.preprocessing, self.backbones)
+
     def read_prepared(self, photos: list[Prepared]) -> Readings:
         pixels = np.stack([photo.pixels for photo in photos])
         pooled = [backbone.pool(pixels) for backbone in self.backbones]

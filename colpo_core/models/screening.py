@@ -19,11 +19,15 @@ class Looks:
     no_cervix: np.ndarray  # segmentation looked for one, and found none
     vectors: np.ndarray | None
     colour: np.ndarray  # [images, 3]; NaN in features of format 1
+    cervix: np.ndarray | None = None  # `Prepared.cervix`
 
     @classmethod
     def of(cls, photos: Sequence[Prepared], vectors: np.ndarray | None = None) -> Looks:
         flags = np.array([photo.has_cervix is False for photo in photos])
-        return cls(np.stack([one.measures for one in photos]), flags, vectors, np.stack([one.colour for one in photos]))
+        measures, colour, cervix = map(
+            np.array, zip(*((one.measures, one.colour, one.cervix) for one in photos), strict=True)
+        )
+        return cls(measures, flags, vectors, colour, cervix)
 
     def __getitem__(self, rows: np.ndarray) -> Looks:
         return Looks(**{name: None if values is None else values[rows] for name, values in vars(self).items()})  # type: ignore[arg-type]
@@ -35,6 +39,6 @@ def fit_screening(looks: Looks, groups: np.ndarray, needs_cervix: bool) -> Gate:
 
 
 def reasons_to_decline(state: Gate, looks: Looks) -> list[str | None]:
-    reasons = decline(state, looks.vectors, looks.measures)
+    reasons = decline(state, looks.vectors, looks.measures, looks.cervix)
     flagged = looks.no_cervix & bool(state["needs_cervix"])
     return [reason or (NO_CERVIX if flag else None) for reason, flag in zip(reasons, flagged, strict=True)]

@@ -9,6 +9,7 @@ from torch import Tensor
 from colpo_core.networks.descriptors import Pooling
 
 SIGMA = 0.2  # of the side
+_FLOOR = 0.01  # leaves the Gaussian in a frame with no cervix
 
 
 class Map(NamedTuple):
@@ -29,11 +30,18 @@ def weighted_mean(activations: Tensor, cells: Tensor) -> Tensor:
     return (cells.flatten(1)[:, None] @ activations.flatten(2).mT.float())[:, 0]
 
 
-def cell_weights(pooling: Pooling, activations: Tensor) -> Tensor:
-    """A Gaussian at the centre for the weighted mean, and equal weights for any other pooling."""
+def cell_weights(pooling: Pooling, activations: Tensor, cervix: Tensor | None = None) -> Tensor:
+    """For the weighted mean a Gaussian at the centre, times the squared probability of `cervix` if that is given.
+
+    Any other pooling has equal weights.
+    """
     images, _, height, width = activations.shape
     sigma = SIGMA if pooling == "wap" else torch.inf
-    return _gaussian(height, width, sigma, activations.device).expand(images, -1, -1)
+    weights = _gaussian(height, width, sigma, activations.device).expand(images, -1, -1)
+    if pooling != "wap" or cervix is None:
+        return weights
+    weights = weights * (cervix**2 + _FLOOR)
+    return weights / weights.sum((1, 2), keepdim=True)
 
 
 @cache

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter
 
 from colpo_core.imaging.augment import Augmentation
-from colpo_core.imaging.preprocess import Preprocessing
+from colpo_core.imaging.preprocess import Preprocessing, Region
+from colpo_core.networks.cervix import can_find_cervix
 from colpo_core.networks.descriptors import Descriptor
 from colpo_core.networks.hardware import Precision
 
@@ -35,8 +36,9 @@ class BaseRecipe(BaseModel):
     """The views to train on. Where none is stated, green-filter and iodine photos are recognised."""
     image_size: int = Field(224, ge=32, le=1024)
     """The side of the square that images are resized to."""
-    region: Literal["whole", "crop", "mask"] = "whole"
-    """Keep the whole frame, crop to the cervix, or black out the rest."""
+    region: Region = "whole"
+    """Keep the whole frame, crop to the cervix, or black out the rest. auto crops wide shots only; it needs
+    DINOv2-small among the backbones and 168 pixels or more, and is whole otherwise."""
     denoise: bool = False
     """Non-local means denoising."""
     balance: bool = False
@@ -57,7 +59,8 @@ class BaseRecipe(BaseModel):
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(self.image_size, self.region, self.denoise)
+        cannot = self.region == "auto" and not can_find_cervix(getattr(self, "backbones", ()), self.image_size)
+        return Preprocessing(self.image_size, "whole" if cannot else self.region, self.denoise)
 
     @property
     def stored_augmentation(self) -> tuple[bool, int]:
@@ -76,7 +79,8 @@ class PooledRecipe(BaseRecipe):
     """timm names, each optionally followed by =FILE. Their descriptors are concatenated."""
     descriptor: Descriptor = "cbf"
     """cbf is the max of blocks 1-2 and the mean of the others; last is the mean of the last block;
-    tokens is each block's class token, or cbf for a network that has none."""
+    tokens is each block's class token, or cbf for a network that has none;
+    weighted is the mean of the last three blocks, weighted towards the centre and the cervix."""
     scaling: Literal["min-max", "z-score", "none"] = "min-max"
     """How each feature is scaled, going by the training fold."""
     inner_folds: int = Field(3, ge=2, le=20)

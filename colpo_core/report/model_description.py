@@ -10,7 +10,7 @@ from colpo_core.report.wording import listed
 
 _REGIONS = {
     "whole": "",
-    "auto": "cropped to the cervix if it was a wide shot",
+    "auto": "cropped to the cervix if that filled under 30% of the frame",
     "crop": "cropped to the cervix",
     "mask": "blacked out around the cervix",
 }
@@ -19,7 +19,8 @@ _DESCRIPTORS = {
     "last": "the global mean of the last block",
     "tokens": "the class token of every block of a transformer, and of a convolutional network the global maxima of "
     "the first two blocks and the global means of the others",
-    "weighted": "the means of the last three blocks, weighted by a Gaussian at the centre (sigma 0.2 of the side)",
+    "weighted": "the means of the last three blocks, weighted by a Gaussian at the centre (sigma 0.2 of the side) "
+    "and, in DINOv2-small, by the squared probability that a patch shows cervix",
 }
 _SCALINGS = {
     "min-max": ", scaled to their range in the training patients",

@@ -10,6 +10,7 @@ from colpo_core.cohorts.cohort import Cohort
 from colpo_core.explanations.frame import Frame, file_name
 from colpo_core.explanations.methods import choose_methods
 from colpo_core.explanations.overlay import encoded
+from colpo_core.explanations.scoring import on_cervix
 from colpo_core.explanations.subject import Subject
 from colpo_core.imaging.decode import BadImage
 from colpo_core.models.classifier import Classifier, State
@@ -59,9 +60,10 @@ def _pictures(model: Classifier, data: bytes, image_id: str, folder: Path) -> tu
     if method.sampled:  # it would take longer than the training did
         return pictures, None
     subject = Subject(model, frame.prepared.pixels, model.target.finding)
-    files = frame.files(method, subject, method.attribute(subject))
+    found = method.attribute(subject)
+    files, lying = frame.files(method, subject, found), on_cervix(found.map, subject.pixels)
     folder.mkdir(parents=True, exist_ok=True)
     for ending, content in files.items():
         (folder / file_name(image_id, method.name, subject.explained, ending)).write_bytes(content)
     caption = f"{method.name}: yellow speaks for {model.target.classes[subject.explained]}"
-    return pictures | {caption: files["overlay.jpg"]}, None
+    return pictures | {caption: files["overlay.jpg"]}, lying.share if lying else None

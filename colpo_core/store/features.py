@@ -16,16 +16,19 @@ from colpo_core.errors import UserError
 from colpo_core.imaging import preprocess
 from colpo_core.imaging.augment import Augmentation
 from colpo_core.models.screening import Looks
+from colpo_core.networks.cervix import DIGEST, can_find_cervix
 from colpo_core.networks.descriptors import Descriptor, Pooled, Pooling, selection
 from colpo_core.networks.hardware import Precision
 from colpo_core.networks.weights import Weights
 from colpo_core.store.ledger import Ledger, Part, Snapshot
 from colpo_core.store.shards import File, Shard, read_file, read_files, read_vectors
-from colpo_core.store.tables import FEATURE_SETS, FEATURES, VECTOR
+from colpo_core.store.tables import FEATURE_SETS, FEATURES, REAL, VECTOR
 from colpo_core.store.workspace import Workspace
 
 KEY = ("image_id", "variant")
-POOLING = 1  # part of a feature set's identity: raise it when the weights in networks/pooling.py change
+# Parts of a feature set's identity. Raise the first when networks/pooling.py weighs otherwise, and the second when
+# networks/wide_shots.py crops otherwise.
+POOLING, CROPPING = 1, 1
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class FeatureSet:
     augmentation: Augmentation
     precision: Precision
     weighted: bool = True  # whether it has the column `wap`. Sets of format 1 do not, in any row
+    finder: Weights | None = None  # the network that crops wide shots
 
     @property
     def row(self) -> dict[str, str]:
@@ -48,6 +52,10 @@ class FeatureSet:
         }
         if self.weighted:
             steps["pooling"] = POOLING
+        if self.weighted and can_find_cervix([weights.architecture], self.preprocessing.size):
+            steps["probe"] = DIGEST
+        if self.finder:
+            steps["crop"] = [CROPPING, DIGEST, self.finder.sha256]
         steps |= {name: value for name in ("quarters", "arguments") if (value := getattr(weights, name))}
         if weights.ranges:
             steps["quantisation"] = hashlib.sha256(json.dumps(weights.ranges).encode()).hexdigest()
@@ -118,7 +126,10 @@ def parts_of(
     colour: np.ndarray | None = None,
     box: np.ndarray | None = None,
 ) -> list[Part]:
-    """One file's rows for each block. `keys` also has `has_cervix`. The first block alone holds the last three."""
+    """One file's rows for each block. `keys` also has `has_cervix` and `cervix`.
+
+    The first block alone holds `measures`, `colour` and `box`.
+    """
 
     def lists(matrix: np.ndarray | None) -> pa.Array:
         if matrix is None:
@@ -130,7 +141,13 @@ def parts_of(
     for number, block in enumerate(pooled, start=1):
         vectors = block._asdict() | (whole if number == 1 else dict.fromkeys(whole))
         columns = {name: keys[name] for name in keys.column_names} | {name: lists(x) for name, x in vectors.items()}
-        parts.append(Part(FEATURES, pa.table(columns), number))
+        parts.append(
+            Part(
+                FEATURES,
+                pa.table({"cervix": pa.nulls(len(keys), REAL)} | columns).select(FEATURES.stored.names),
+                number,
+            )
+        )
     return parts
 
 
@@ -143,7 +160,7 @@ def _read_matrix(
     ledger: Ledger, snapshot: Snapshot, wanted: pa.Table, descriptor: Descriptor
 ) -> tuple[np.ndarray, Looks]:
     shards = [shard for shard in snapshot.shards if key_files([shard])]
-    stored = read_keys(ledger, shards, (*KEY, "has_cervix", "measures", "colour"))
+    stored = read_keys(ledger, shards, (*KEY, "has_cervix", "measures", "colour", "cervix"))
     found = pc.index_in(joined(wanted), joined(stored).combine_chunks())
     if found.null_count or not shards:
         raise UserError(f"{found.null_count} vectors are not in {ledger.value}. Run `colpo extract` first.")
@@ -171,7 +188,8 @@ def _read_matrix(
     no_cervix = ~stored["has_cervix"].fill_null(True).to_numpy()
     colour = np.full((len(stored), 3), np.nan, np.float32)
     colour[stored["colour"].is_valid().to_numpy()] = pc.list_flatten(stored["colour"]).to_numpy().reshape(-1, 3)
-    return matrix, Looks(measures[positions], no_cervix[positions], matrix[:, columns[-2] :], colour[positions])
+    cervix = stored["cervix"].to_numpy()[positions]
+    return matrix, Looks(measures[positions], no_cervix[positions], matrix[:, columns[-2] :], colour[positions], cervix)
 
 
 def _vectors(ledger: Ledger, shard: Shard, block: int, pooling: Pooling) -> np.ndarray:

@@ -117,6 +117,7 @@ FEATURES = _table(
     measures=VECTOR,
     colour=VECTOR,
     box=VECTOR,
+    cervix=REAL,
 )
 COHORTS = _table(
     "cohorts",
@@ -246,7 +247,7 @@ TABLES = {
 ADDED_COLUMNS = {
     IMAGES.name: ("recoloured",),
     REJECTED.name: ("patient", "site"),
-    FEATURES.name: ("wap", "colour", "box"),
+    FEATURES.name: ("wap", "colour", "box", "cervix"),
     COHORTS.name: ("grade",),
     PREDICTIONS.name: ("grade", "case_probabilities"),
     ANSWERS.name: ("visit", "view", "case_id", "case_label", "case_probabilities", "case_reason", "threshold"),

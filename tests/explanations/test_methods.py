@@ -62,6 +62,12 @@ def test_weighted_evidence_sums_to_the_score(fitted, seeded, planted):
     )
 
 
+def test_weighted_maps_find_the_lesion_and_not_the_middle_of_the_weights(fitted, planted):
+    model, photos = fitted(["resnet18.a1_in1k"], 128, "weighted"), planted(20, 128)
+    found = {name: hits(model, name, photos) for name in ("evidence", "gradcam")}
+    assert min(found.values()) >= 15, found
+
+
 def test_a_cropped_map_returns_to_its_place(small_model):
     photo = synthetic_photo(7, lesion=True)
     border = ((0, 120), (240, 0))

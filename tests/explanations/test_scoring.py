@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from colpo_core.explanations.maps import blended, in_frame
-from colpo_core.explanations.scoring import Localisation, area_under, deletion_curves, localisation
+from colpo_core.explanations.scoring import Localisation, area_under, deletion_curves, localisation, on_cervix
 from colpo_core.explanations.subject import Subject
 from colpo_core.explanations.summary import table_8
+from colpo_core.imaging.synthetic import synthetic_photo
 
 LESION = np.pad(np.ones((10, 20), bool), ((0, 20), (0, 20)))
 
@@ -59,3 +60,14 @@ def test_blending_favours_no_corner():
     rng = np.random.default_rng(0)
     spread = np.std([blended(list(rng.normal(size=(2, 32, 32))), 32) for _ in range(300)], axis=0)
     assert spread[0, 0] == pytest.approx(spread[16, 16], rel=0.25)
+
+
+def test_the_share_on_the_cervix_counts_both_signs_and_a_flat_map_scores_its_area():
+    photo = synthetic_photo(3, lesion=False, size=(64, 64))
+    cervix, values = np.zeros((64, 64), bool), np.zeros((64, 64))
+    cervix[:32, :32], values[5, 5], values[50, 50] = True, -3, 1
+    assert on_cervix(values, photo.pixels, cervix) == (0.75, 0.25)
+    flat = on_cervix(np.ones((16, 16)), photo.pixels)
+    assert flat.share == pytest.approx(flat.area)
+    assert on_cervix(photo.cervix_mask * 1.0, photo.pixels).share > 0.9 > flat.area
+    assert on_cervix(0 * values, photo.pixels) is on_cervix(values, 0 * photo.pixels) is None

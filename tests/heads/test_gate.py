@@ -71,6 +71,15 @@ def test_odd_colours_alone_do_not_decline_what_the_network_finds_familiar():
     assert decline(gate, vectors, good(2) * (1, 1, 1, 0)) == [None, NO_CERVIX]
 
 
+def test_a_cervix_that_the_probe_sees_may_be_bluer_and_further_out_but_not_another_subject():
+    gate = fit_gate(around(0, 30), good(30), np.arange(30))
+    vectors, bluish = np.eye(64)[[0, 0]] + np.array([[1.6], [4]]) * np.eye(64)[1], good(2) * (1, 1, 1, 0)
+    assert decline(gate, vectors, bluish, np.full(2, 0.8)) == [None, UNFAMILIAR]
+    for unseen in (None, np.full(2, np.nan), np.full(2, 0.3)):
+        assert decline(gate, vectors, bluish, unseen) == [NO_CERVIX] * 2
+        assert decline(gate, vectors, good(2), unseen) == [UNFAMILIAR] * 2
+
+
 @given(st.integers(1, 40), st.sampled_from([0.0, 1e-3, 1.0, 1e4]))
 def test_the_gate_is_small_and_answers_most_of_its_training_set(count, scale):
     vectors = scale * np.random.default_rng(count).normal(size=(count, 16)).astype(np.float32)

@@ -15,7 +15,7 @@ from colpo_core.cohorts.photos import CRASHES, Photos
 from colpo_core.errors import UserError
 from colpo_core.networks.hardware import Precision
 from colpo_core.pipeline.compute import cluster
-from colpo_core.pipeline.compute.placement import MOST_THREADS, Placement, Shipped
+from colpo_core.pipeline.compute.placement import MOST_THREADS, Placement
 from colpo_core.pipeline.compute.pool import run_on_actors
 from colpo_core.pipeline.extraction.plan import Plan, plan_dataset, plan_keys
 from colpo_core.pipeline.extraction.sets import feature_sets
@@ -108,7 +108,7 @@ def _compute(photos: Photos, plan: Plan) -> tuple[dict[str, str], list[dict[str,
 
     for feature_set in plan.sets:
         declare(photos.workspace, feature_set)
-    assignments = [Assignment(one, Shipped.of(one.weights), planned) for one, planned in plan.sets.items()]
+    assignments = [Assignment.of(one, planned) for one, planned in plan.sets.items()]
     start = partial(Extractor, photos, assignments, uuid4().hex)
     unusable, files = dict[str, str](), []
     for outcome in run_on_actors(start, plan.work, "Extracting", batch, seconds_per_row=each * SECONDS_PER_VECTOR):

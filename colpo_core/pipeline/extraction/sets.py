@@ -7,6 +7,7 @@ from typing import Literal
 from colpo_core.errors import UserError
 from colpo_core.imaging.augment import Augmentation
 from colpo_core.imaging.preprocess import Preprocessing
+from colpo_core.networks.cervix import NETWORK
 from colpo_core.networks.descriptors import Descriptor
 from colpo_core.networks.fetch import TORCHVISION, fetch_weights
 from colpo_core.networks.hardware import Precision
@@ -40,7 +41,12 @@ def sets_of(
 ) -> list[FeatureSet]:
     """Under int8, networks that cannot be quantised run in the hardware's fastest precision."""
     others = resolve_precision("auto" if precision == "int8" and not all(one.ranges for one in networks) else precision)
-    return [FeatureSet(one, preprocessing, augmentation, "int8" if one.ranges else others) for one in networks]
+    finders = (one for one in networks if preprocessing.region == "auto" and one.architecture == NETWORK)
+    finder = next(finders, None)
+    return [
+        FeatureSet(one, preprocessing, augmentation, "int8" if one.ranges else others, finder=finder)
+        for one in networks
+    ]
 
 
 def prefer_stored(workspace: Workspace, sets: Sequence[FeatureSet], descriptor: Descriptor) -> list[FeatureSet]:
