@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import pytest
+from PIL import Image
 from pydicom.pixels import apply_color_lut, pixel_array
 
 from colpo_core.imaging import dicom as reader
@@ -18,9 +19,10 @@ BUNDLED = Path(pydicom.__file__).parent / "data/test_files"
 @pytest.mark.parametrize("kind", DICOM_KINDS)
 def test_every_kind_gives_the_same_colours(photo, kind):
     data = dicom(photo, kind)
-    assert np.abs(decode(data).astype(int) - photo).mean() <= {"ybr": 1, "palette": 3, "jpeg": 3}.get(kind, 0)
+    expected = np.array(Image.fromarray(photo).quantize().convert("RGB")) if kind == "palette" else photo
+    assert np.abs(decode(data).astype(int) - expected).mean() <= {"ybr": 1, "jpeg": 3}.get(kind, 0)
     assert read_header(data) == ("DICOM", 320, 240, 1, False)
-    assert reader.read_identity(data[:2000]) == ("P1", "2026-01-01") or kind == "deflated"
+    assert reader.read_identity(data if kind == "deflated" else data[:2000]) == ("P1", "2026-01-01")
 
 
 def test_the_header_s_colour_profile_is_applied(photo):
