@@ -60,11 +60,14 @@ def image_size(data: bytes) -> tuple[int, int]:
 def decode(data: bytes, at_least: int | None = None) -> np.ndarray:
     """Upright sRGB uint8 pixels. A JPEG may come out smaller, with both sides `at_least` long. Raises BadImage."""
     with _reading():
-        image = _load(_open(data), data, at_least)
-        to_srgb = conversion_of(image, data)
-        if to_srgb is None:
-            return _to_rgb(image, data)
-        return np.array(to_srgb(_upright(image) if image.mode == "CMYK" else Image.fromarray(_to_rgb(image, data))))
+        return _pixels(_open(data), data, at_least)
+
+
+def decode_with_header(data: bytes, at_least: int | None = None) -> tuple[Header, np.ndarray]:
+    """`read_header` and `decode`, from one opening of the file."""
+    with _reading():
+        image = _open(data)
+        return _header(image, data), _pixels(image, data, at_least)
 
 
 def stored_samples(data: bytes) -> tuple[np.ndarray, Header]:
@@ -123,6 +126,13 @@ def _header(image: Image.Image, data: bytes) -> Header:
     orientation = 1 if is_plain_png else _orientation(image)
     width, height = image.size[::-1] if orientation in (5, 6, 7, 8) and image.format != "TIFF" else image.size
     return Header(image.format or "DICOM", width, height, orientation, conversion_of(image, data) is not None)
+
+
+def _pixels(image: Image.Image, data: bytes, at_least: int | None) -> np.ndarray:
+    image = _load(image, data, at_least)
+    if (to_srgb := conversion_of(image, data)) is None:
+        return _to_rgb(image, data)
+    return np.array(to_srgb(_upright(image) if image.mode == "CMYK" else Image.fromarray(_to_rgb(image, data))))
 
 
 def _load(image: Image.Image, data: bytes, at_least: int | None) -> Image.Image:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from colpo_core.imaging import fingerprint
-from colpo_core.imaging.decode import decode, read_header
+from colpo_core.imaging.decode import decode_with_header
 from colpo_core.imaging.resize import resize
 
 # Every photo is scored at one size, so that the scores do not depend on the camera's resolution.
@@ -31,10 +31,10 @@ class Inspection:
 
 def inspect(data: bytes) -> Inspection:
     """Score and fingerprint a photo from one reduced decode. Raises BadImage."""
-    pixels = resize(decode(data, at_least=_SIDE), _SIDE, _SIDE)
+    header, photo = decode_with_header(data, at_least=_SIDE)
+    pixels = resize(photo, _SIDE, _SIDE)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     burnt_out = cv2.inRange(pixels, np.full(3, _GLARE_LEVEL), np.full(3, 255))
-    header = read_header(data)
     return Inspection(
         header.width,
         header.height,
@@ -50,8 +50,7 @@ def _blur(grey: np.ndarray) -> float:
     """How much of the contrast between neighbours survives more blurring, along the worse axis."""
     values = grey.astype(np.float32)
     survived = []
-    for lines in (values, np.ascontiguousarray(values.T)):
-        before = np.abs(np.diff(lines))
-        after = np.abs(np.diff(cv2.blur(lines, (9, 1))))
+    for lines in (values, cv2.transpose(values)):
+        before, after = (cv2.absdiff(each[:, 1:], each[:, :-1]) for each in (lines, cv2.blur(lines, (9, 1))))
         survived.append(np.minimum(before, after).sum() / before.sum() if before.any() else 1.0)
     return float(max(survived))

@@ -35,12 +35,6 @@ def with_near_copies(dataset: Dataset, before: Dataset | None, others: list[Data
     return _with_pairs(dataset, kept + _search(ours, datasets) + _search(new - ours, datasets))
 
 
-def search_again(workspace: Workspace, name: str) -> None:
-    """Find a dataset's pairs anew, after a deletion took out photos that a large group may have hung together by."""
-    others = other_datasets(workspace, name)
-    revise_dataset(workspace, name, lambda dataset: dataset and with_near_copies(dataset, None, others))
-
-
 def catch_up(workspace: Workspace, name: str, compared: set[str]) -> None:
     """Compare with the photos that other ingests committed during this one, for they could not see ours."""
     others = other_datasets(workspace, name)

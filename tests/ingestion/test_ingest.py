@@ -296,8 +296,3 @@ def test_a_large_group_of_copies_outlasts_the_photos_that_it_hung_together_by(cl
     ).most_common()
     next(file for file in folder.iterdir() if sha256(file) == hub).unlink()
     assert (ingest(folder).images, groups()) == (11, 1)
-    revise_dataset(
-        open_workspace(), "copies", lambda old: replace(old, tables={**old.tables, "near_copies": NEAR_COPIES.of([])})
-    )
-    ingest_copies.search_again(open_workspace(), "copies")
-    assert groups() == 1
