@@ -18,11 +18,13 @@ from sklearn.linear_model import LogisticRegression
 from colpo_core.imaging.decode import decode
 from colpo_core.imaging.region import cervix_region
 from colpo_core.imaging.resize import resize
+from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.networks import cervix, cervix_weights
 from colpo_core.networks.backbone import Backbone
 from colpo_core.networks.fetch import fetch_weights
 
 SCENES, SIDE, GRID = 600, 224, 16
+GENERATED = 45
 PATCHES = 128  # of each scene
 PENALTY = 0.01
 
@@ -71,6 +73,12 @@ def example(
     return np.rot90(scenes.as_bytes(scene), turns), np.rot90(resize(shares, GRID, GRID), turns)
 
 
+def generated(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """One of the demo's pictures, which must pass for close-ups."""
+    photo = synthetic_photo(10**6 + seed, seed % 2 == 1, [(320, 240), (800, 600), (96, 96)][seed % 3]).pixels
+    return resize(photo, SIDE, SIDE), resize(cervix_region(photo).mask.astype(np.float32), GRID, GRID)
+
+
 def close_up(file: Path) -> tuple[np.ndarray, np.ndarray]:
     photo = resize(decode(file.read_bytes(), 384), 384, 384)
     inside = scenes.radius((384, 384), (0, 0, 384, 384)) < 1
@@ -102,8 +110,8 @@ def main(folder: Path, others_folder: Path) -> None:
     others = [decode(file.read_bytes()) for file in sorted(others_folder.iterdir())]
     weights, random, drawn = fetch_weights(cervix.NETWORK), np.random.default_rng(0), np.random.default_rng(1)
     backbone, patches, shares = Backbone(weights, SIDE, "fp32"), [], []
-    for _ in range(SCENES):
-        pixels, share = example(random, photos, others)
+    for number in range(SCENES + GENERATED):
+        pixels, share = example(random, photos, others) if number < SCENES else generated(number)
         maps = np.vstack([x[0].flatten(1) for x, _ in backbone.blocks(pixels[None])[cervix.BLOCKS]])
         chosen = drawn.choice(GRID**2, PATCHES, replace=False)
         patches.append(maps.T[chosen])

@@ -15,6 +15,7 @@ from colpo_core.networks.pooling import cell_weights
 _WORTH_A_LOOK = 0.2  # a probability
 _ROOM = 1.5  # times each side, for the second look
 _CONFIRMED = 0.08  # of the second look, in which a cervix would fill about a quarter
+_CONVINCING = 0.6  # of the crop's centre. A crop that shows less may have cut the cervix away
 
 
 def crop_wide_shots(
@@ -42,8 +43,11 @@ def crop_wide_shots(
     loose = {n: closer(whole[n], region, _ROOM) for n, region in regions.items() if is_wide_shot(region)}
     regions = {n: largest_region(one) for n, one in look(loose).items()}
     tight = {n: closer(loose[n], region, 1) for n, region in regions.items() if region.mean() >= _CONFIRMED}
-    chances |= look(tight)
-    return [replace(frame, cervix=_near_centre(chances[n]), source=b"") for n, frame in (whole | tight).items()]
+    seen = {n: _near_centre(one) for n, one in chances.items()}
+    for n, one in look(tight).items():
+        if (share := _near_centre(one)) >= _CONVINCING:
+            whole[n], seen[n] = tight[n], share
+    return [replace(frame, cervix=seen[n], source=b"") for n, frame in whole.items()]
 
 
 def _near_centre(chances: np.ndarray) -> float:

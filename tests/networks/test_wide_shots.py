@@ -9,6 +9,7 @@ from PIL import Image
 
 from colpo_core.imaging.framing import box_around, largest_region
 from colpo_core.imaging.preprocess import WHOLE_FRAME, Preprocessing, prepare
+from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.networks.backbone import Backbone
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.pooling import cell_weights
@@ -71,6 +72,11 @@ def test_the_weights_follow_the_cervix_and_pool_as_the_store_does(finder, close_
     assert last.cells[0, 1:8, 9:15].sum() > 2 * cell_weights("wap", last.activations)[0, 1:8, 9:15].sum()
     expected = (last.activations * last.cells).sum((2, 3))
     np.testing.assert_allclose(finder.pool(pixels)[-1].wap, expected, atol=1e-3)
+
+
+def test_the_demos_pictures_are_close_ups(finder):
+    files = [jpeg(Image.fromarray(synthetic_photo(seed, seed % 2).pixels)) for seed in range(4)]
+    assert [photo.box for photo in framed(finder, *files)] == [WHOLE_FRAME] * 4
 
 
 def test_other_weights_for_that_architecture_crop_nothing(seeded):
