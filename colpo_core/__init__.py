@@ -46,12 +46,16 @@ if TYPE_CHECKING:
     from colpo_core.registry.server import server as server
     from colpo_core.registry.ui import ui as ui
     from colpo_core.review.server import start_review as start_review
+    from colpo_core.validation.compare_runs import compare_runs as compare_runs
+    from colpo_core.validation.external import score as score
+    from colpo_core.validation.stored import study_report as study_report
 
 _MODULES = {
     "adapt": "pipeline.training.adapt",
     "audit": "pipeline.training.audit",
     "compact": "maintenance.mend",
     "compare": "pipeline.training.compare",
+    "compare_runs": "validation.compare_runs",
     "delete": "maintenance.delete",
     "demo": "pipeline.training.run",
     "doctor": "pipeline.deployment.doctor",
@@ -75,10 +79,12 @@ _MODULES = {
     "repeat": "pipeline.training.repeat",
     "reserve": "cohorts.reserve",
     "run": "pipeline.training.run",
+    "score": "validation.external",
     "server": "registry.server",
     "session": "pipeline.compute.cluster",
     "sql": "maintenance.sql",
     "start_review": "review.server",
+    "study_report": "validation.stored",
     "submit": "pipeline.deployment.submit",
     "train": "pipeline.training.train",
     "ui": "registry.ui",

@@ -38,16 +38,17 @@ grade_option = click.option(
     metavar="COLUMN",
     help="The ordered value beneath the target, to learn from: COLUMN, COLUMN=VALUE,VALUE (mildest first) or none.",
 )
-cohort_options = options(
-    click.option("--target", required=True, help="The label to predict."),
+positive_option = click.option("--positive", metavar="CLASS", help="Which of two classes is the positive one.")
+training_options = options(
     selection_options,
-    click.option("--positive", metavar="CLASS", help="Which of two classes is the positive one."),
+    positive_option,
     grade_option,
     click.option(
         "--also", multiple=True, metavar="DATASET:COLUMN", help="Graded patients to train on, and never score."
     ),
     click.option("--verdicts", is_flag=True, help="Apply the corrections that were made in `colpo review`."),
 )
+cohort_options = options(click.option("--target", required=True, help="The label to predict."), training_options)
 model_name_option = click.option("--model-name", help="The registered name. Default: DATASET-TARGET.")
 anonymous_option = click.option(
     "--anonymous", is_flag=True, help="Keep photos and identifiers out of the report and of MLflow."

@@ -50,6 +50,10 @@ class Ranking:
         """A point of the ROC curve, whose area is `auroc`."""
         return min(float((self.called(false_positive_rate) * self.row_weights)[self.positive].sum()), 1.0)
 
+    @property
+    def area(self) -> float:
+        return round(float(((1 - self._above - self._tied / 2) * self.row_weights)[self.positive].sum()), 12)
+
     def auroc(self, groups: np.ndarray, repeats: int = 1) -> Statistic:
         """With Newcombe's score interval, which holds at 0 and 1, widened to DeLong's variance where that is larger.
 
@@ -59,7 +63,7 @@ class Ranking:
             return UNDEFINED
         groups, (above, tied) = groups[self.kept], self._ahead(self.positive)
         placements = np.where(self.positive, 1 - self._above - self._tied / 2, above + tied / 2)
-        value = round(float((placements * self.row_weights)[self.positive].sum()), 12)
+        value = self.area
         m, n = (self._patients(groups, members) for members in (self.positive, ~self.positive))
         patients = np.where(self.positive, m.sum(), n.sum()) / repeats
         unbiased = np.sqrt(patients / np.maximum(patients - 1, 1))

@@ -5,7 +5,6 @@ as arrays in the order of the target's classes. A declined image has no `predict
 `case_probabilities`, and neither is scored.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -17,8 +16,6 @@ from colpo_core.evaluation.scored import Scored
 from colpo_core.evaluation.target import Target
 
 Level = Literal["patient", "image"]
-RESAMPLES = 1000
-_WEIGHTS_AT_ONCE = 2_000_000
 
 
 def answered(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -60,9 +57,7 @@ def repeats(predictions: pd.DataFrame, target: Target, level: Level) -> list[Sco
     return scored(predictions, target, level).each_repeat()
 
 
-def score(
-    predictions: pd.DataFrame, target: Target, level: Level = "patient", resamples: int = 0
-) -> dict[str, Estimate]:
+def score(predictions: pd.DataFrame, target: Target, level: Level = "patient") -> dict[str, Estimate]:
     """Every metric, over all repeats. It is NaN where a class that it needs is absent."""
     return scored(predictions, target, level).metrics(target.positive_number)
 
@@ -86,19 +81,3 @@ def paired_difference(predictions: pd.DataFrame, reference: pd.DataFrame, target
     """Patient-level metrics less those of `reference`, on the patients that both answered."""
     first, second = in_common(scored(predictions, target), scored(reference, target))
     return first.less(second, target.positive_number)
-
-
-def draws(groups: int, resamples: int, rows: int) -> Iterator[np.ndarray]:
-    yield np.ones((1, groups))
-    random, step = np.random.default_rng(0), max(1, _WEIGHTS_AT_ONCE // rows)
-    for start in range(0, resamples, step):
-        yield random.multinomial(groups, np.full(groups, 1 / groups), min(step, resamples - start)).astype(float)
-
-
-def estimates(resampled: dict[str, np.ndarray]) -> dict[str, Estimate]:
-    def estimate(values: np.ndarray) -> Estimate:
-        defined = values[1:][np.isfinite(values[1:])]
-        low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
-        return Estimate(float(values[0]), float(low), float(high))
-
-    return {name: estimate(values) for name, values in resampled.items()}

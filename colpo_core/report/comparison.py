@@ -72,11 +72,7 @@ class Comparison:
         return cases[["dataset", "site", "patient", "visit", "label"]].assign(reason=first.to_numpy())
 
 
-def write_comparison(runs: Sequence[Findings], _differences: object, folder: Path) -> None:
-    write_compared(Comparison.of_recipes(runs), folder)
-
-
-def write_compared(comparison: Comparison, folder: Path) -> None:
+def write_comparison(comparison: Comparison, folder: Path) -> None:
     """Write the page, the Word file, `figures/`, `tables/` and `comparison.csv` into `folder`."""
     names, runs, first = comparison.names, comparison.runs, comparison.runs[0]
     levels = {"patient": comparison.metrics}
@@ -98,7 +94,7 @@ def write_compared(comparison: Comparison, folder: Path) -> None:
         first.target.name,
         first.dataset,
         headline(comparison),
-        [*comparison_cautions(comparison), OPTIMISTIC],
+        list(comparison_cautions(comparison)),
         [*sections, Section("Methods", [*described, PAIRED])],
     )
     write_document(document, folder)
@@ -139,6 +135,7 @@ def comparison_cautions(comparison: Comparison) -> Iterator[Caution]:
             concerned.setdefault(caution, []).append(name)
     for (claim, grounds), who in concerned.items():
         yield claim if len(who) == len(runs) else f"{claim.removesuffix('.')}: {listed(who)}.", grounds
+    yield OPTIMISTIC
 
 
 def _table(comparison: Comparison, names: Sequence[str], scores: Sequence[Mapping[str, Cell]]) -> tuple[list, list]:

@@ -54,7 +54,6 @@ class Findings:
     anonymous: bool = False  # no photo, path or identifier goes into the report or to MLflow
     evaluated: str | None = None  # the URI of a frozen model; then there are no folds
     overlap: int = 0  # patients left out because the frozen model had seen them
-    clinical_only: pd.DataFrame | None = None  # not read: see `clinical_metrics`
     reserved: int = 0  # patients in a reserved test set, untouched
     notices: tuple[tuple[str, str], ...] = ()  # cautions that the predictions do not show: each claim and its grounds
     study: Study = field(default_factory=Study)  # from `load_study`

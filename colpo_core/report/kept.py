@@ -1,10 +1,13 @@
 """What a stored report holds that cannot be made again from the predictions, so that a new one keeps it."""
 
+import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from colpo_core.evaluation.intervals import Estimate
 from colpo_core.files import Location
+from colpo_core.report.document import Cell
 from colpo_core.report.drawing import Drawn
 
 # The template escapes users' text, so only the template itself can have written these tags.
@@ -18,6 +21,7 @@ class Kept:
     gallery: str = ""  # as HTML
     figures: Mapping[str, Drawn] = field(default_factory=dict)
     site_probe: float = float("nan")
+    adaptation: Sequence[Sequence[Cell]] = ()  # the rows of that table: the parent's predictions are not stored
 
 
 def read_kept(folder: Location) -> Kept:
@@ -28,4 +32,14 @@ def read_kept(folder: Location) -> Kept:
         "".join(_GALLERY.findall(page)),
         {name: Drawn(file.read()) for name, file in files.items() if file.is_file()},
         float(probe[1] if probe else "nan"),
+        _estimates(folder / "tables/adaptation.csv"),
     )
+
+
+def _estimates(file: Location) -> list[list[Cell]]:
+    """A table of a name and estimates in each row."""
+    rows = list(csv.reader(file.read().decode().splitlines()))[1:] if file.is_file() else []
+    return [
+        [name, *(Estimate(*(float(one or "nan") for one in cells[n : n + 3])) for n in range(0, len(cells), 3))]
+        for name, *cells in rows
+    ]

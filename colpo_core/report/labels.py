@@ -28,7 +28,8 @@ def load_study(
     for name, rows in images.groupby("dataset"):
         dataset = read_dataset(workspace, str(name), (IMAGES, LABELS))
         declared = dataset.description.targets | declared
-        columns = label_columns(dataset).join(blind_readings(workspace, str(name), target.name), rsuffix="_blind")
+        columns, readings = label_columns(dataset), blind_readings(workspace, str(name), target.name)
+        columns = columns.join(readings.drop(columns=columns.columns, errors="ignore"))
         labels.append(columns.reindex(_present_paths(dataset, rows)).set_axis(rows.index))
     return make_study(images, pd.concat(labels).sort_index(), declared, target, options or StudyOptions(), grade)
 

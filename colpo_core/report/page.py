@@ -36,7 +36,9 @@ def write_report(
     with styled():
         sections = [
             Section("Methods", [methods(findings), study_methods(findings)]),
-            *(make(findings) for make in (participants, performance, calibration, referrals, readers, subgroups)),
+            participants(findings),
+            performance(findings, kept),
+            *(make(findings) for make in (calibration, referrals, readers, subgroups)),
             stability(findings),
             _features(findings, kept),
             checklist(findings),

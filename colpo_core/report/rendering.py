@@ -34,7 +34,7 @@ def templates(**options: Any) -> jinja2.Environment:
     return environment
 
 
-def write_page(template: str, folder: Path, _figures: object = None, **content: Any) -> None:
+def write_page(template: str, folder: Path, **content: Any) -> None:
     (folder / PAGE).write_text(templates(autoescape=True).get_template(template).render(**content), encoding="utf-8")
 
 
@@ -62,11 +62,8 @@ def write_csv(file: Path, rows: Iterable[Sequence[object]]) -> None:
 
 
 def _csv_rows(table: Table) -> Iterator[list[object]]:
-    """A column with intervals becomes three."""
-    ranged = [
-        any(isinstance(cell, Estimate) and wording.interval(cell) for cell in column)
-        for column in zip(*table.rows, strict=True)
-    ]
+    """A column of estimates becomes three."""
+    ranged = [any(isinstance(cell, Estimate) for cell in column) for column in zip(*table.rows, strict=True)]
     yield [
         name + end
         for name, wide in zip(table.header, ranged, strict=True)

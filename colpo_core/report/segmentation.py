@@ -12,8 +12,8 @@ from colpo_core.evaluation.target import Target
 from colpo_core.models.segmentation import SegmentationModel
 from colpo_core.recipes.schema import PooledRecipe
 from colpo_core.report.card import markdown_text
+from colpo_core.report.document import Table
 from colpo_core.report.rendering import templates, write_page
-from colpo_core.report.tables import Table
 from colpo_core.report.wording import FEW, interval
 
 _NAMES = {"dice": "Dice", "pixel_auroc": "Pixel AUROC", "peak_inside": "Peak inside the mask"}
@@ -40,7 +40,7 @@ class MaskFindings:
 
 
 def write_mask_report(findings: MaskFindings, folder: Path) -> None:
-    write_page("segmentation.html", folder, {}, **_content(findings))
+    write_page("segmentation.html", folder, **_content(findings))
 
 
 def mask_card(findings: MaskFindings) -> str:

@@ -46,6 +46,8 @@ def record_run(run: Run, outcome: Outcome, model_name: str = "") -> tuple[str, s
     """Store the report, tables and fold models, and register the model. Return its URI and the report's path."""
     experiment, findings = outcome.experiment, outcome.findings
     workspace, settings = experiment.cohort.workspace, recipe_to_log(experiment.recipe, outcome.anonymous)
+    if findings and findings.external:
+        settings = {"name": settings["name"]}
     tags = lineage(experiment.cohort, experiment.recipe, list(outcome.feature_sets))
     if outcome.parent:
         tags["parent"] = model_without_path(outcome.parent.uri)

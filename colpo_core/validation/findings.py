@@ -30,7 +30,8 @@ def held_out_predictions(experiment: Experiment, fits: list[Fit]) -> pd.DataFram
 
 def study_of(cohort: Cohort, reporting: Reporting) -> Study:
     """The patients' other labels. Asking early finds a mistyped option before the work is done."""
-    return load_study(cohort.workspace, cohort.images, cohort.target, reporting.study, *cohort.grades[:1])
+    target = replace(cohort.target, name=cohort.label_column or cohort.target.name)
+    return load_study(cohort.workspace, cohort.images, target, reporting.study, *cohort.grades[:1])
 
 
 def findings_of(experiment: Experiment, predictions: pd.DataFrame, reporting: Reporting, **more: Any) -> Findings:

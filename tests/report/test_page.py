@@ -14,7 +14,7 @@ from colpo_core.evaluation.scoring import paired_difference, with_mean_of_case
 from colpo_core.recipes.loading import built_in, load_recipe
 from colpo_core.recipes.schema import LinearRecipe, NetworkRecipe
 from colpo_core.report.card import LONGEST_DESCRIPTION, as_description, model_card
-from colpo_core.report.comparison import Comparison, write_compared
+from colpo_core.report.comparison import Comparison, write_comparison
 from colpo_core.report.findings import FoldSummary
 from colpo_core.report.headline import headline
 from colpo_core.report.methods import describe_model, methods
@@ -166,7 +166,7 @@ def test_every_choice_of_a_recipe_has_words_of_its_own(made_up, kind):
 def test_a_comparison(made_up, tmp_path):
     runs = [made_up(recipe=PRIVATE, signal=0), made_up(recipe=PRIVATE.replace("w.s", "v.s"), seed=1)]
     gain = paired_difference(runs[1].predictions, runs[0].predictions, runs[0].target)
-    write_compared(Comparison.of_recipes(runs), tmp_path)
+    write_comparison(Comparison.of_recipes(runs), tmp_path)
     text = text_of(tmp_path)
     assert "=FILE (2) has the highest AUROC" in text and "=FILE (1). The interval of the AUROC does not" in text
     assert "winner's score is optimistic" in text and "secret" not in text
@@ -177,7 +177,7 @@ def test_a_comparison(made_up, tmp_path):
 
 def test_a_comparison_gives_each_recipes_threshold(made_up, tmp_path):
     runs = [made_up(folds=[FoldSummary(0, None, {"threshold": cut}, [])]) for cut in (0.125, 0.375)]
-    write_compared(Comparison.of_recipes(runs), tmp_path)
+    write_comparison(Comparison.of_recipes(runs), tmp_path)
     assert re.search(r"\(1\)\. We used.*of 0\.125.*\(2\)\. We used.*of 0\.375", text_of(tmp_path))
 
 

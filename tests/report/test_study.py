@@ -15,10 +15,12 @@ from sklearn.metrics import roc_auc_score
 
 from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import with_mean_of_case
+from colpo_core.files import Location
 from colpo_core.report.card import model_card
 from colpo_core.report.cautions import cautions
 from colpo_core.report.flow import flow
 from colpo_core.report.groups import hide_small
+from colpo_core.report.kept import read_kept
 from colpo_core.report.page import summary, write_report
 from colpo_core.report.sections import participants, performance, referrals
 
@@ -188,7 +190,7 @@ def test_thresholds_grades_and_other_counts(study):
     assert verified[1] == 87 and verified[4].value == pytest.approx(1 - cases.predicted[cases.cases % 4 == 2].mean())
 
 
-def test_datasets_are_scored_apart_and_an_adaptation_beside_its_parent(made_up):
+def test_datasets_are_scored_apart_and_an_adaptation_beside_its_parent(made_up, tmp_path):
     findings, parent = made_up(), made_up(signal=0, seed=1)
     named = {
         name: rows.assign(dataset=np.where(rows.case_id < 20, "a", "b"))
@@ -200,6 +202,9 @@ def test_datasets_are_scored_apart_and_an_adaptation_beside_its_parent(made_up):
     _, before, after, change = performance.adaptation(findings).rows[0]
     assert (before, after) == (parent.metrics["auroc"], findings.metrics["auroc"]) and change.low > 0
     assert "Before and after" in model_card(findings) and "within 2 datasets" in model_card(findings)
+    write_report(findings, tmp_path)
+    kept = read_kept(Location.of(tmp_path)).adaptation
+    assert performance.adaptation(parent, kept).rows == performance.adaptation(findings).rows
 
 
 @given(arrays(int, st.tuples(st.integers(2, 5), st.integers(2, 3)), elements=st.integers(0, 12)))

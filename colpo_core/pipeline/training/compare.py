@@ -4,37 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Unpack
 
 from colpo_core.cohorts.experiment import Experiment
 from colpo_core.cohorts.selection import MASKS, Question, resolve_cohort
 from colpo_core.errors import UserError
-from colpo_core.evaluation.scoring import Estimate, paired_difference
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.learners.learner import extract_for, learner_for
 from colpo_core.pipeline.training.train import CohortOptions, Trained, validate_and_register
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
 from colpo_core.recipes.schema import Recipe
-from colpo_core.registry.runs import flat, start_run
 from colpo_core.registry.versions import default_model_name
-from colpo_core.report.comparison import write_comparison
+from colpo_core.report.comparison import Comparison
 from colpo_core.report.redact import name_without_paths
 from colpo_core.runs.outcome import Reporting
-from colpo_core.runs.record import model_name_for, publish, reachable_tracking
-from colpo_core.store.runs import run_folder
+from colpo_core.runs.record import model_name_for, reachable_tracking
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
+from colpo_core.validation.compare_runs import ComparedRuns, record_comparison
 
 SHARED_SETTINGS = ("split", "fold_column", "folds", "repeats", "seed")
 
 
 @dataclass(frozen=True)
-class Compared:
-    run_id: str
-    report: str
+class Compared(ComparedRuns):
+    """Its `names`, `metrics` and `differences` go by recipe."""
+
     runs: list[Trained]
-    differences: dict[str, dict[str, Estimate]]  # each later recipe's metrics less the first's
     extracted: int
 
 
@@ -69,24 +64,10 @@ def compare(
         validate_and_register(one, learner, extracted, tracking, name, Reporting(anonymous))
         for one, learner, name in zip(experiments, learners, names, strict=True)
     ]
-    first, *others = findings = [outcome.findings for _, outcome in done if outcome.findings]
-    differences = {
-        other.recipe.name: paired_difference(other.predictions, first.predictions, cohort.target) for other in others
-    }
-
-    with (
-        start_run(tracking, cohort.name, f"comparison of {cohort.target.name}") as run,
-        TemporaryDirectory() as scratch,
-    ):
-        run.log({f"run_{n}": trained.run_id for n, (trained, _) in enumerate(done)})
-        for number, difference in enumerate(differences.values(), start=1):
-            run.log(metrics=flat(difference, f"run_{number}_gain_"))
-        write_comparison(findings, differences, Path(scratch))
-        kept = run_folder(cohort.workspace, run.id)
-        publish(run, Path(scratch), kept)
-    return Compared(
-        run.id, str(kept / "report.html"), [trained for trained, _ in done], differences, extracted.extracted
-    )
+    comparison = Comparison.of_recipes([outcome.findings for _, outcome in done if outcome.findings])
+    runs, keys = [trained for trained, _ in done], [recipe.name for recipe in chosen]
+    recorded = record_comparison(cohort.workspace, comparison, [one.run_id for one in runs], keys)
+    return Compared(**vars(recorded), runs=runs, extracted=extracted.extracted)
 
 
 def _check_comparable(recipes: Sequence[Recipe]) -> None:

@@ -13,6 +13,7 @@ from colpo_core.report.drawing import drawn
 from colpo_core.report.figures import confusion, roc
 from colpo_core.report.findings import Findings
 from colpo_core.report.groups import HIDDEN_CELL, NOT_RECORDED
+from colpo_core.report.kept import Kept
 from colpo_core.report.wording import metric_name, number
 
 MOST_SUBSETS = 30
@@ -21,7 +22,7 @@ CLASS_METRICS = ("auroc", "sensitivity", "specificity", "precision", "npv", "f1"
 ABSENT = "A metric is n/a where a class that it needs is absent."
 
 
-def performance(findings: Findings) -> Section:
+def performance(findings: Findings, kept: Kept) -> Section:
     target, unit = findings.target, findings.unit
     curves = f"Per {unit}{'' if target.positive else ', each class against the rest'}"
     curves += ", within folds and averaged over them" * findings.several_models
@@ -34,7 +35,7 @@ def performance(findings: Findings) -> Section:
                 drawn(confusion(findings.first_cases, target, findings.cell)), "confusion", "Confusion matrix.", counts
             ),
             overall(findings),
-            adaptation(findings),
+            adaptation(findings, kept.adaptation),
             clinical(findings),
             by_class(findings, "patient"),
             by_column(findings, "dataset"),
@@ -92,15 +93,13 @@ def clinical(findings: Findings) -> Table:
     return Table(header, rows, "clinical", "Clinical columns.", note, signed=[3], style="inline")
 
 
-def adaptation(findings: Findings) -> Table:
-    if findings.before is None:
-        return EMPTY
-    before, after = in_common(scored(findings.before, findings.target), findings.cases)
-    note = (
-        f"On the {findings.counted(after.case_count)} that both answered, with paired differences. The parent model "
-        f"declined {findings.counted(findings.cases.case_count - after.case_count)} that the adapted one answers."
-    )
-    rows = _side_by_side(findings, before, after)
+def adaptation(findings: Findings, rows: Sequence[Sequence[Cell]] = ()) -> Table:
+    """`rows` are those of an earlier report."""
+    note = f"On the {findings.unit}s that both models answered, with paired differences."
+    if findings.before is not None:
+        before, after = in_common(scored(findings.before, findings.target), findings.cases)
+        rows, unanswered = _side_by_side(findings, before, after), findings.cases.case_count - after.case_count
+        note += f" The parent declined {findings.counted(unanswered)} that this one answers." * bool(unanswered)
     header = ["Metric", "Before", "After", "Change"]
     return Table(header, rows, "adaptation", "Before and after adapting.", note, signed=[3], style="inline")
 

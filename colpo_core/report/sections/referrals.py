@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from colpo_core.evaluation.decisions import Referrals, at_prevalence
-from colpo_core.evaluation.intervals import Estimate, share
+from colpo_core.evaluation.intervals import share
 from colpo_core.evaluation.scored import Scored
 from colpo_core.evaluation.scoring import scored
 from colpo_core.report.document import EMPTY, Block, Cell, Plot, Section, Table
@@ -53,7 +53,7 @@ def thresholds(findings: Findings) -> Table:
     for name, referred in rules.items():
         found = Referrals.of(positive, referred, prevalence)
         rates = replace(cases, predicted=np.where(referred, number, 1 - number)).metrics(number, RATES).values()
-        values = (Estimate(value, np.nan, np.nan) for value in (found.ppv, found.npv))
+        values = (f"{value:.3f}" if np.isfinite(value) else "n/a" for value in (found.ppv, found.npv))
         rows.append([name, *rates, *values, *(WOMEN * n for n in (found.referred, found.needless, found.missed))])
     header = ["Threshold", "Sensitivity", "Specificity", "PPV", "NPV", "Referred", "Referred needlessly", "Missed"]
     note = (

@@ -1,3 +1,0 @@
-"""What report/segmentation.py imports."""
-
-from colpo_core.report.document import Table as Table
