@@ -170,7 +170,7 @@ class Findings:
         return values.reindex(self.cases.cases)
 
     def hides(self, count: int) -> bool:
-        return self.anonymous and 0 < count < SMALLEST_SHOWN
+        return self.anonymous and 0 < int(count) < SMALLEST_SHOWN
 
     def cell(self, count: int) -> int | str:
         """A number of patients or visits for a table."""

@@ -20,7 +20,7 @@ from colpo_core.report.headline import headline
 from colpo_core.report.methods import describe_model, methods
 from colpo_core.report.page import write_report
 from colpo_core.report.redact import without_images, without_paths
-from colpo_core.report.sections import participants, performance
+from colpo_core.report.sections import calibration, participants, performance
 
 PRIVATE = "cbf-resnet50:backbones=resnet18=/home/secret/w.safetensors"
 
@@ -123,6 +123,21 @@ def test_a_holdout_of_two_patients(made_up, tmp_path):
     findings = made_up(settings=["split=holdout"], sites=("a", "b"))
     write_report(replace(findings, predictions=findings.predictions[:4]), tmp_path)
     assert "On 2 patients" in text_of(tmp_path) and "All 60 120 2 4" in text_of(tmp_path)
+
+
+@pytest.mark.parametrize("split", ["site", "dataset"])
+def test_folds_that_differ_are_not_ranked_together(made_up, tmp_path, split):
+    """Each fold's probabilities are shifted against its prevalence, as calibration on the other sites does."""
+    findings = made_up(patients=200, settings=[f"split={split}"], sites=("a", "b"), site_bias=0.6)
+    rows = findings.predictions.assign(fold=(findings.predictions.site == "b").astype(int))
+    moved = [one * [1 + 20 * fold, 1] for one, fold in zip(rows.case_probabilities, rows.fold, strict=True)]
+    plain, shifted = (
+        replace(findings, cohort=rows, predictions=rows.assign(case_probabilities=[one / one.sum() for one in each]))
+        for each in (rows.case_probabilities, moved)
+    )
+    write_report(shifted, tmp_path)
+    slope, auroc = calibration.measures(plain).rows[0][1], plain.metrics["auroc"]
+    assert f"Slope {slope.value:.3f}" in text_of(tmp_path) and f"AUROC {auroc.value:.3f}" in text_of(tmp_path)
 
 
 def test_many_classes_and_sites(made_up, tmp_path):

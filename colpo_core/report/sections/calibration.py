@@ -19,7 +19,7 @@ def calibration(findings: Findings) -> Section:
 def measures(findings: Findings) -> Table:
     cases, target, positive = findings.cases, findings.target, findings.target.positive_number
     # Folds that are sites or datasets differ in prevalence, which would otherwise count toward the slope.
-    by_fold = not findings.random_folds and cases.strata.max() < MOST_INTERCEPTS
+    by_fold = not findings.random_folds and int(cases.strata.max()) < MOST_INTERCEPTS
     rows: list[list[Cell]] = []
     for n in range(len(target.classes)) if positive is None else [positive]:
         known = cases.labels == n, cases.probabilities[:, n], cases.groups

@@ -81,7 +81,7 @@ def _beside(name: str, reader: Reader, file: str) -> Table:
         matched, gain = reader.at_same_specificity
         specificity = reader.metrics["specificity"]
         lines.append((f"Model at the specificity of {name}", {"sensitivity": matched, "specificity": specificity}))
-        lines.append((f"That less {name}", {"sensitivity": gain}))
+        lines.append((f"Model at that specificity, less {name}", {"sensitivity": gain}))
         note += " The AUROC of a yes or no is the mean of its sensitivity and specificity, so judge by the last rows."
     rows: list[list[Cell]] = [[words, *(found.get(metric, "") for metric in SHOWN)] for words, found in lines]
     rows = [["" if cell is UNKNOWN and not reader.decides else cell for cell in row] for row in rows]
