@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,11 +45,8 @@ def catalog(files: Iterable[bytes], suffix: str = "jpg") -> tuple[float, float, 
         start, cpu = time.perf_counter(), _cpu_seconds()
         subprocess.run([sys.executable, "-m", "colpo_core", *command], check=True, capture_output=True)
         seconds, cpu = time.perf_counter() - start, _cpu_seconds() - cpu
-        return (
-            seconds,
-            cpu,
-            grouped(read_dataset(open_workspace(f"{scratch}/workspace"), "photos")).fold_group.nunique(),
-        )
+        workspace = open_workspace(f"{scratch}/workspace")
+        return seconds, cpu, grouped(workspace, [read_dataset(workspace, "photos")]).fold_group.nunique()
 
 
 def _cpu_seconds() -> float:
@@ -68,7 +66,8 @@ def formats(photos: list[Image.Image], count: int) -> None:
     print(f"{count} photos of {SIZE[0]} x {SIZE[1]}\n{'Format':24}{'photos/s':>10}{'to JPEG':>10}{'CPU s':>8}")
     times = []
     for name, (suffix, write) in FORMATS.items():
-        seconds, cpu, _ = catalog((write(np.asarray(photo)) for photo in photos[:count]), suffix)
+        files = cycle(write(np.asarray(photo)) for photo in photos[::4])  # a first ingest decodes copies too
+        seconds, cpu, _ = catalog(islice(files, count), suffix)
         times.append(seconds)
         print(f"{name:24}{count / seconds:10.0f}{times[0] / seconds:10.2f}{cpu:8.1f}", flush=True)
 
@@ -93,12 +92,12 @@ def copies(photos: list[Image.Image], count: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--photos", type=int, default=2000, help="for the copies; the formats take at most 280")
+    parser.add_argument("--photos", type=int, default=2000, help="for the copies; each format gets a quarter")
     parser.add_argument("--only", choices=["formats", "copies"])
     arguments = parser.parse_args()
     distinct = {path.read_bytes(): path for path in sorted(arguments.folder.glob("*/*.jpg"))}
     real = [Image.open(path).convert("RGB").resize(SIZE) for path in distinct.values()]
     if arguments.only != "copies":
-        formats(real, min(arguments.photos, len(real)))
+        formats(real, arguments.photos // 4)
     if arguments.only != "formats":
         copies(real, arguments.photos)

@@ -288,7 +288,7 @@ def test_a_large_group_of_copies_outlasts_the_photos_that_it_hung_together_by(cl
         photo(folder / f"{number}.jpg", 0, (320 + number, 240))
 
     def groups():
-        return grouped(read_dataset(open_workspace(), "copies")).fold_group.nunique()
+        return grouped(open_workspace(), [read_dataset(open_workspace(), "copies")]).fold_group.nunique()
 
     ingest(folder, each_image_a_patient=True)
     (hub, _), *_ = Counter(
