@@ -57,7 +57,7 @@ def _show_exported(result: Exported) -> str:
 @click.option("--query", metavar="SQL", help="Export this query's result.")
 @click.option("--dataset", metavar="NAME", help="Export this dataset's feature matrix, with its labels.")
 @click.option("--feature-set", "feature_sets", multiple=True, metavar="ID", help="Or a backbone. Several are joined.")
-@click.option("--descriptor", metavar="NAME", help="cbf (the default), last or tokens.")
+@click.option("--descriptor", metavar="NAME", help="cbf (the default), last, tokens or weighted.")
 @click.option("--where", metavar="SQL", help="A condition on the dataset's images and labels.")
 @click.option("--overwrite", is_flag=True, help="Replace OUTPUT if it exists.")
 def export(**arguments: Any) -> Exported:
