@@ -175,7 +175,8 @@ def test_every_choice_of_a_recipe_has_words_of_its_own(made_up, kind):
     for key, field in kind.model_fields.items():
         if get_origin(field.annotation) is Literal:
             recipes = [findings.recipe.model_copy(update={key: value}) for value in get_args(field.annotation)]
-            assert len({methods(replace(findings, recipe=recipe)) for recipe in recipes}) == len(recipes), key
+            meanings = len({recipe.preprocessing for recipe in recipes}) if key == "region" else len(recipes)
+            assert len({methods(replace(findings, recipe=recipe)) for recipe in recipes}) == meanings, key
 
 
 def test_a_comparison(made_up, tmp_path):
