@@ -26,6 +26,7 @@ class Kind:
 # By the name that a saved model has.
 KINDS = {
     "pooled": Kind("pooled", "PooledClassifier", ("svm", "ridge"), "features"),
+    "estimator": Kind("estimator", "EstimatorClassifier", ("sklearn",), "features"),
     "network": Kind("end_to_end", "NetworkClassifier", ("cnn",), "network"),
     "region": Kind("segmentation", "SegmentationModel", ("svm", "ridge"), "segmentation", "masks"),
 }

@@ -26,7 +26,7 @@ def load_recipe(recipe: RecipeLike = "default", settings: Settings = (), estimat
     """A built-in name or a YAML file, optionally followed by `:KEY=VALUE` parts. `settings` come before those."""
     settings = _settings(settings) | ({} if estimator is None else {"estimator": estimator})
     if isinstance(recipe, BaseRecipe):
-        return _validate({**recipe.model_dump(), **settings}, recipe.name)
+        return _validate({**recipe.model_dump(exclude_unset=True), "model": recipe.model, **settings}, recipe.name)
     source, *inline = re.split(r":(?=\w+=)", os.fspath(recipe))
     values = _read(_find(source, Path()), ())
     values["name"] = ":".join([str(values["name"]), *inline])
@@ -88,7 +88,7 @@ def _settings(settings: Settings) -> dict[str, Any]:
 
 
 def _validate(values: dict[str, Any], source: str) -> Recipe:
-    values = {"model": "svm", **values}
+    values = {"model": "svm", **values} | ({"model": "sklearn"} if "estimator" in values else {})
     try:
         return RECIPE.validate_python(values)
     except ValidationError as error:

@@ -1,14 +1,29 @@
 """What a recipe may say. `schemas/recipe.json` is written from these classes."""
 
+import inspect
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationInfo,
+    WithJsonSchema,
+    field_serializer,
+    field_validator,
+)
 
+from colpo_core.errors import UserError
 from colpo_core.imaging.augment import Augmentation
 from colpo_core.imaging.preprocess import Preprocessing, Region
 from colpo_core.networks.cervix import can_find_cervix
 from colpo_core.networks.descriptors import Descriptor
 from colpo_core.networks.hardware import Precision
+from colpo_core.recipes.estimators import FROM_PYTHON, classifier_class, typed
 
 T = TypeVar("T")
 
@@ -117,6 +132,56 @@ class LinearRecipe(PooledRecipe):
         return self.model == "ridge"
 
 
+class EstimatorRecipe(PooledRecipe):
+    """A classifier with scikit-learn's interface, on frozen features."""
+
+    model: Literal["sklearn"]
+    estimator: Annotated[Any, WithJsonSchema({"type": "string"})]
+    """A classifier of sklearn, such as LogisticRegression. From Python, any object with its interface."""
+    params: Annotated[dict[str, Any], BeforeValidator(typed)] = {}
+    """The arguments of a named estimator."""
+
+    @field_validator("estimator")
+    @classmethod
+    def _is_classifier(cls, estimator: Any) -> Any:
+        if isinstance(estimator, str):
+            return estimator if estimator.startswith(FROM_PYTHON) else classifier_class(estimator).__name__
+        scores = hasattr(estimator, "decision_function") or hasattr(estimator, "predict_proba")
+        if isinstance(estimator, type) or not (scores and hasattr(estimator, "fit")):
+            raise ValueError("give a name, or an object with fit, and with decision_function or predict_proba")
+        return estimator
+
+    @field_validator("params")
+    @classmethod
+    def _are_its_arguments(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if params and "estimator" in info.data:
+            if not isinstance(name := info.data["estimator"], str):
+                raise ValueError("set them on the estimator itself")
+            if not set(params) <= set(known := inspect.signature(classifier_class(name)).parameters):
+                raise ValueError(f"{name} takes {', '.join(known)}")
+        return params
+
+    @field_serializer("estimator", when_used="json")
+    def _named(self, estimator: Any) -> str:
+        return estimator if isinstance(estimator, str) else f"{FROM_PYTHON}{type(estimator).__name__}"
+
+    @property
+    def estimator_in_words(self) -> str:
+        if not isinstance(self.estimator, str):
+            return " ".join(repr(self.estimator).split())
+        return f"{self.estimator.removeprefix(FROM_PYTHON)}({', '.join(f'{k}={v!r}' for k, v in self.params.items())})"
+
+    def new_estimator(self) -> Any:
+        if not isinstance(self.estimator, str):
+            return self.estimator
+        if self.estimator.startswith(FROM_PYTHON):
+            raise UserError("The run's estimator was passed from Python. Pass it to `colpo_core.train` again.")
+        try:
+            return classifier_class(self.estimator)(**self.params)
+        except TypeError as error:
+            raise UserError(f"{error}. An estimator that holds others has to be passed from Python.") from None
+
+
 class NetworkRecipe(BaseRecipe):
     """A network trained end to end. A list of learning rates, batch sizes or dropouts is a search."""
 
@@ -143,6 +208,6 @@ class NetworkRecipe(BaseRecipe):
     """The share of a GPU that one trial takes, where there are GPUs."""
 
 
-Recipe = LinearRecipe | NetworkRecipe
+Recipe = LinearRecipe | EstimatorRecipe | NetworkRecipe
 RECIPES = {model: one for one in get_args(Recipe) for model in get_args(one.model_fields["model"].annotation)}
 RECIPE: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="model")])
