@@ -35,6 +35,7 @@ def camera_shift(state: dict[str, np.ndarray], features: np.ndarray, groups: np.
     patients = len(np.unique(groups))
     if "camera.means" not in state or patients < LEAST_IN_A_BATCH:
         return None
+    features = features[:, : len(state["camera.spread"])]  # those of a tuned network follow the frozen ones
     batch = _mean(features, case_weights(groups, groups, equal_classes=False))
     gaps = ((state["camera.means"] - batch) / state["camera.spread"]).T.astype(float) / np.sqrt(len(batch))
     shares = nnls(np.vstack([gaps, np.ones(gaps.shape[1])]), np.r_[np.zeros(len(gaps)), 1])[0]

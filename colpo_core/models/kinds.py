@@ -27,6 +27,7 @@ class Kind:
 KINDS = {
     "pooled": Kind("pooled", "PooledClassifier", ("svm", "ridge"), "features"),
     "estimator": Kind("estimator", "EstimatorClassifier", ("sklearn",), "features"),
+    "tuned": Kind("tuned", "TunedClassifier", ("tuned",), "tuned"),
     "network": Kind("end_to_end", "NetworkClassifier", ("cnn",), "network"),
     "region": Kind("segmentation", "SegmentationModel", ("svm", "ridge"), "segmentation", "masks"),
 }

@@ -132,6 +132,40 @@ class LinearRecipe(PooledRecipe):
         return self.model == "ridge"
 
 
+class TunedRecipe(PooledRecipe):
+    """The mean of a ridge on frozen features and of the last backbone, a transformer, with its last blocks tuned."""
+
+    model: Literal["tuned"]
+    descriptor: Literal["weighted"] = "weighted"
+    variations: int = Field(1, ge=1, le=1)
+    """Tuning draws variants of its own."""
+    penalty: PositiveFloat = 1.0
+    """The ridge's penalty, in multiples of the number of features."""
+    blocks: int = Field(0, ge=0, le=24)
+    """How many blocks are tuned. 0 is 6 where the hardware does that within 20 minutes, and else 3."""
+    epochs: int = Field(0, ge=0)
+    """Passes with one photo of each patient. 0 is 60 or 12, by the same rule."""
+    gpus_per_trial: float = Field(0.25, gt=0, le=1)
+    """The share of a GPU that one fold takes, where there are GPUs."""
+
+    @property
+    def learning_rate(self) -> float:
+        """Of the last block. The more blocks learn, the less each should."""
+        return 1.5e-4 if self.blocks <= 3 else 6e-5
+
+    @property
+    def stored_augmentation(self) -> tuple[bool, int]:
+        return False, 1
+
+    @property
+    def learns_grades(self) -> bool:
+        return True
+
+    @property
+    def calibrates_on_inner_folds(self) -> bool:
+        return False
+
+
 class EstimatorRecipe(PooledRecipe):
     """A classifier with scikit-learn's interface, on frozen features."""
 
@@ -208,6 +242,6 @@ class NetworkRecipe(BaseRecipe):
     """The share of a GPU that one trial takes, where there are GPUs."""
 
 
-Recipe = LinearRecipe | EstimatorRecipe | NetworkRecipe
+Recipe = LinearRecipe | TunedRecipe | EstimatorRecipe | NetworkRecipe
 RECIPES = {model: one for one in get_args(Recipe) for model in get_args(one.model_fields["model"].annotation)}
 RECIPE: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="model")])

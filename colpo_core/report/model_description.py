@@ -47,7 +47,7 @@ def _features(recipe: PooledRecipe) -> Iterator[str]:
         f"{listed(map(network_name, recipe.backbones))}. Its features were {_DESCRIPTORS[recipe.descriptor]}"
         f"{_SCALINGS[recipe.scaling]}."
     )
-    if recipe.balance:
+    if recipe.stored_augmentation[0]:
         yield "Classes were balanced in training by flips and right-angle turns."
     if recipe.variations > 1:
         yield (

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -28,13 +29,13 @@ def explain_few(
 
     Their overlays and maps are also written to `folder`/explanations.
     """
-    entries = []
+    entries, model_of = [], cache(lambda fold: replace(model, state=states[0, fold]))
     for row in _chosen(findings).to_dict("records"):
         try:
             data = cohort.sources[row["dataset"]].read({"image_id": row["image_id"], "paths": [row["path"]]})
         except BadImage:  # the run needed only its stored features
             continue
-        shown = _pictures(replace(model, state=states[0, row["fold"]]), data, row["image_id"], folder / "explanations")
+        shown = _pictures(model_of(row["fold"]), data, row["image_id"], folder / "explanations")
         known = (row[name] for name in ("image_id", "path", "patient", "label", "predicted", "probability", "kind"))
         entries.append(GalleryEntry(*known, *shown))  # type: ignore[call-arg]
     return entries

@@ -52,7 +52,7 @@ def test_a_recipe_as_people_type_it_is_the_clean_one(tmp_path, typed):
         ("folds:", "valid integer"),
         ("C: 0,1", r"Write a list as \[a, b\]"),
         ("epochs: 3", "model svm has no such setting"),
-        ("model: forest", "'svm', 'ridge', 'sklearn'"),
+        ("model: forest", "'svm', 'ridge', 'tuned'"),
         ("folds = 5", "is not a recipe"),
         ("", "is not a recipe"),
         ("backbones:\n\t- resnet18", "not valid YAML"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import product
@@ -21,10 +20,10 @@ from colpo_core.networks.schedule import Schedule
 from colpo_core.networks.trainable import SE_CNN, Architecture
 from colpo_core.pipeline.compute.placement import Shipped, current_placement, node_resources, resolve_precision
 from colpo_core.pipeline.compute.trials import run_trials
+from colpo_core.pipeline.learners.checkpoints import checkpoint_folder
 from colpo_core.pipeline.learners.learner import ClassLearner
 from colpo_core.pipeline.learners.network_trial import LOSS, train_network
 from colpo_core.pipeline.learners.pixels import load_pixels
-from colpo_core.progress import say
 from colpo_core.recipes.schema import NetworkRecipe
 from colpo_core.validation.decision import calibrate_cases
 from colpo_core.validation.learner import Inputs, Learned, borrows_folds, with_other_folds
@@ -65,9 +64,7 @@ class NetworkLearner(ClassLearner):
 
     def _train(self, inputs: np.ndarray, splits: Sequence[Split]) -> list[Learned]:
         recipe, workspace = self.recipe, self.cohort.workspace
-        checkpoints = workspace.root / f"checkpoints/{self._job(splits)}"
-        if saved := [name for name in checkpoints.names() if name.endswith(".pt")]:
-            say(f"Resuming {len(saved)} trials from their checkpoints.")
+        checkpoints = checkpoint_folder(workspace, recipe, self.weights, splits)
         search = list(product(recipe.learning_rate, recipe.batch_size, recipe.dropout))
         trials = [
             {
@@ -139,14 +136,6 @@ class NetworkLearner(ClassLearner):
             seed=seed,
             precision=self.precision,
         )
-
-    def _job(self, splits: Sequence[Split]) -> str:
-        """The same command finds its own checkpoints, and no other command does."""
-        settings = self.recipe.model_dump_json(exclude={"name", "gpus_per_trial"})
-        digest = hashlib.sha256(f"{settings}{self.weights and self.weights.sha256}".encode())
-        for split in splits:
-            digest.update(split.training[["image_id", "variant", "label", "fold_group"]].to_csv().encode())
-        return digest.hexdigest()[:24]
 
 
 def trial_resources(

@@ -1,13 +1,10 @@
 """The trial that trains one network, and picks up where a killed one stopped."""
 
-import io
 import math
 import time
 from typing import Any
 
 import numpy as np
-import torch
-from ray import tune
 
 from colpo_core.files import Location
 from colpo_core.heads.inner_folds import HeldOut
@@ -16,10 +13,11 @@ from colpo_core.networks.schedule import Schedule
 from colpo_core.networks.trainable import Architecture, build_network
 from colpo_core.networks.training import Trainer
 from colpo_core.pipeline.compute.placement import Shipped, assigned_device, limit_threads
+from colpo_core.pipeline.compute.trials import report
+from colpo_core.pipeline.learners.checkpoints import load_checkpoint, save_checkpoint
 from colpo_core.validation.learner import Learned
 
 LOSS = "best_validation_loss"
-CHECKPOINT_SHARE = 0.1  # of the training time, at most: a GPU's epoch can be quicker than its checkpoint
 
 
 def train_network(
@@ -42,16 +40,15 @@ def train_network(
     training, validation, testing = rows
     network = build_network(architecture, weights.here() if weights else None, schedule.seed)
     trainer = Trainer(network, pixels, labels, training, validation, schedule, assigned_device())
-    if checkpoint.is_file():
-        trainer.load_state_dict(torch.load(io.BytesIO(checkpoint.read()), map_location="cpu", weights_only=True))
+    load_checkpoint(trainer, checkpoint)
     resumed, next_save = len(trainer.history), 0.0
     for epoch in range(resumed):  # so that the scheduler compares a resumed trial as it did before
-        tune.report({"split": split, LOSS: _best_loss(trainer.history[: epoch + 1])})
+        report({"split": split, LOSS: _best_loss(trainer.history[: epoch + 1])})
     while not trainer.done:
         trainer.epoch()
         if trainer.done or time.monotonic() >= next_save:
-            next_save = _save(trainer, checkpoint)
-        tune.report({"split": split, LOSS: _best_loss(trainer.history)})
+            next_save = save_checkpoint(trainer, checkpoint)
+        report({"split": split, LOSS: _best_loss(trainer.history)})
 
     logits, embeddings = infer(network, pixels, np.r_[validation, testing], schedule.precision)
     choices = {
@@ -72,11 +69,3 @@ def _best_loss(history: list[dict[str, Any]]) -> float:
         (epoch["validation_loss"] for epoch in history if math.isfinite(epoch["validation_loss"])),
         default=1e9,
     )
-
-
-def _save(trainer: Trainer, checkpoint: Location) -> float:
-    """Returns the time from which the next checkpoint is worth its cost."""
-    started, buffer = time.monotonic(), io.BytesIO()
-    torch.save(trainer.state_dict(), buffer)
-    checkpoint.write(buffer.getbuffer())
-    return started + (time.monotonic() - started) / CHECKPOINT_SHARE

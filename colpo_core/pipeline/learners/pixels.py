@@ -74,13 +74,15 @@ def load_pixels(cohort: Cohort, keys: pd.DataFrame, preprocessing: Preprocessing
     return Inputs(keys, pixels, looks, recognise_views({}, None, looks.colour), appearance(looks), unusable)
 
 
-def decoded(cohort: Cohort, worker: Callable[..., Decoder], seconds: float) -> Iterator[tuple[str, Prepared | str]]:
-    """Each distinct image of each dataset, prepared or with the reason why it cannot be. `seconds` are for one."""
+def decoded(
+    cohort: Cohort, worker: Callable[..., Decoder], seconds: float, use_gpus: bool = False
+) -> Iterator[tuple[str, Any]]:
+    """Each distinct image of each dataset, with the worker's result or why there is none. `seconds` are for one."""
     for dataset, images in cohort.everyone.groupby("dataset"):
         photos, files, unusable = cohort.sources[str(dataset)], files_of(images), dict[str, str]()
         photos.check_visible()
         outcomes = run_on_actors(
-            partial(worker, photos), distinct(files), "Decoding", lambda _: (8, 64), False, seconds
+            partial(worker, photos), distinct(files), "Decoding", lambda _: (8, 64), use_gpus, seconds
         )
         for outcome in outcomes:
             for row, found in zip(outcome.rows, outcome.result or [CRASHES], strict=True):
