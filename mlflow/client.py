@@ -14,9 +14,10 @@ parser.add_argument("images", nargs="+")
 parser.add_argument(
     "--clinical", action="append", default=[], metavar="NAME=VALUE", help="if the images' patient has any"
 )
+parser.add_argument("--case", help="a name for the visit, to get one answer for all its images")
 given = parser.parse_args()
 
-values = dict(text.partition("=")[::2] for text in given.clinical)
+values = dict(text.partition("=")[::2] for text in given.clinical) | ({"case": given.case} if given.case else {})
 try:
     rows = [{**values, "image": b64encode(Path(path).read_bytes()).decode()} for path in given.images]
 except OSError as error:
