@@ -224,6 +224,6 @@ def _models(workspace: Workspace, run_ids: set[str]) -> list[str]:
     """The models that these runs trained, and all that were adapted from them."""
     trained = {run_id: record for run_id, record in records(workspace).items() if record.trained}
     found = run_ids & trained.keys()
-    while adapted := {run_id for run_id, record in trained.items() if getattr(record, "parent", None) in found} - found:
+    while adapted := {run_id for run_id, record in trained.items() if record.parent in found} - found:
         found |= adapted
     return sorted(trained[run_id].model for run_id in found)

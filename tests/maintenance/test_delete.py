@@ -236,9 +236,11 @@ def test_models_are_found_by_their_rows_whatever_their_first_dataset(tmp_path, c
         rows = rows_of([50], dataset="other") + rows_of([0], dataset="clinic")
         record = RunRecord("other", "", {}, {}, [], {}, f"models:/{run_id}/1")
         write_run(workspace, run_id, record, {table: table.of(rows)})
+    for run_id, parent in (("child", "both"), ("grandchild", "child"), ("cousin", "explained")):
+        write_run(workspace, run_id, replace(record, model=f"models:/{run_id}/1", parent=parent), {})
     for _ in range(2):  # the second time, her rows are gone
         deleted = colpo("delete", "clinic", "--patient", "P0", "--yes", "--workspace", tmp_path)
-        assert deleted["models"] == ["models:/both/1", "models:/first/1"]
+        assert deleted["models"] == [f"models:/{name}/1" for name in ("both", "child", "first", "grandchild")]
     assert len(colpo("sql", "FROM cohorts WHERE run_id = 'both'", "--workspace", tmp_path)) == 1
 
 

@@ -45,7 +45,8 @@ def run_on_actors(
     seconds = len(rows) * seconds_per_row / (GPU_SPEEDUP if placement.gpus else 1)
     note = _crash_note(doing, rows) if driver.runs_in_driver(seconds) else None
     if note and not _driver_died(note):
-        outcomes = _in_driver(start, rows, batch(Placement(usable_cores(), placement.gpus, 1))[1], use_gpus, note)
+        fewest, most = batch(Placement(usable_cores(), placement.gpus, 1))
+        outcomes = _in_driver(start, rows, min(most, 8 * fewest), use_gpus, note)  # so that the bar moves
     else:
         from colpo_core.pipeline.compute.actors import on_actors
 
