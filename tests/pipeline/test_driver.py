@@ -26,8 +26,9 @@ worker = types.SimpleNamespace(work=lambda rows, again: len(rows))
 outcomes = run_on_actors(lambda *_: worker, pyarrow.table({"n": range(5)}), "Testing", lambda _: (1, 2))
 assert [outcome.result for outcome in outcomes] == [2, 2, 1]
 cores = node_resources()[0]["CPU"]
-found = run_trials(trial, [{"b": 1}, {"b": 2}], {"a": 10}, None, {"cpu": 1}, seconds=1)
+found = run_trials(trial, [{"b": 1}, {"b": 2}], {"a": 10}, None, {"cpu": 1}, seconds=20)
 assert found == [(11, "cpu", cores), (12, "cpu", cores)]
+assert run_trials(trial, [{"b": 1}], {"a": 10}, None, {"cpu": 1}, seconds=1) == [(11, "cpu", 1)]
 assert Shipped.of("weights").here() == "weights"
 assert "ray" not in sys.modules
 """

@@ -37,9 +37,9 @@ def runs_in_driver(seconds: float | None) -> bool:
 
 
 @contextmanager
-def as_worker(use_gpu: bool) -> Iterator[Share]:
-    """Give the driver a worker's device and threads, and afterwards its own thread counts back."""
-    share = Share(local_device() if use_gpu else "cpu", usable_cores())
+def as_worker(use_gpu: bool, threads: int | None = None) -> Iterator[Share]:
+    """Give the driver a worker's device and threads, by default all, and afterwards its own thread counts back."""
+    share = Share(local_device() if use_gpu else "cpu", threads or usable_cores())
     if share.device == "cuda":
         check_gpu()
     with ExitStack() as restore:

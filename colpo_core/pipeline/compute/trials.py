@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# A shorter trial is many small matrix operations. Their threads would mostly wait for each other,
+# which beside a busy process takes ten times as long as one thread.
+LEAST_SECONDS_FOR_THREADS = 3
+
 _on_step: ContextVar[Callable[[], Any] | None] = ContextVar("on_step", default=None)
 
 
@@ -42,7 +46,9 @@ def run_trials(
 
         return tune_trials(function, trials, shared, workspace, resources, steps, unit, scheduler)
     results: list[T | None] = []
-    with driver.as_worker(bool(resources.get("gpu"))), progress(len(trials) * steps, "Training", unit) as bar:
+    on_gpu = bool(resources.get("gpu"))
+    threads = None if on_gpu or (seconds or 0) >= LEAST_SECONDS_FOR_THREADS * len(trials) else 1
+    with driver.as_worker(on_gpu, threads), progress(len(trials) * steps, "Training", unit) as bar:
         token = _on_step.set(bar.update)
         try:
             for trial in trials:
@@ -64,7 +70,7 @@ def report(metrics: Mapping[str, Any]) -> None:
 
 
 def trial_threads() -> int:
-    """In a trial: how many cores are its own. In the driver, all are."""
+    """In a trial: how many cores are its own. In the driver all are, unless it is short."""
     if share := driver.SHARE.get():
         return share.threads
     from ray import tune
