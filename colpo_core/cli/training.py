@@ -65,7 +65,7 @@ def show_scores(result: Trained | Evaluated) -> list[str]:
             "metric": name,
             "per patient (95% interval)": str(estimate),
             "per image": str(result.image_metrics[name]),
-            "majority class": f"{result.baseline[name]:.3f}",
+            "majority class": f"{result.baseline[name]:.3f}".replace("nan", "n/a"),
         }
         for name, estimate in result.metrics.items()
     ]

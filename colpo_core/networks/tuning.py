@@ -19,7 +19,9 @@ from colpo_core.networks.pooling import cell_weights, weighted_mean
 from colpo_core.networks.timm_models import TimmStages
 from colpo_core.networks.weights import Weights
 
-BATCH, WARM_UP, WEIGHT_DECAY, OUTPUT_RATE, DECAY_PER_BLOCK = 48, 0.15, 0.05, 3e-3, 0.8
+BATCH, WARM_UP, WEIGHT_DECAY, DECAY_PER_BLOCK = 48, 0.15, 0.05, 0.8
+# Adam moves each of a thousand correlated weights by this much, so a higher rate makes the output overshoot.
+OUTPUT_RATE = 3e-4
 _AT_ONCE = {"cpu": 8, "cuda": BATCH}  # a CPU is quickest on what fits its cache
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from colpo_core.cohorts.cohort import Cohort
 from colpo_core.cohorts.experiment import Split
@@ -50,7 +51,8 @@ class Adapter(Fitter):
         return Inputs(usable, read.scores, read.looks, read.views, read.features, unusable)
 
     def fit(self, inputs: Inputs, splits: Sequence[Split]) -> list[Learned]:
-        return [self._fit(inputs, split) for split in splits]
+        with threadpool_limits(1):  # the matrices are small
+            return [self._fit(inputs, split) for split in splits]
 
     def _fit(self, inputs: Inputs, split: Split) -> Learned:
         training, testing = split.training.position.to_numpy(), split.testing.position.to_numpy()

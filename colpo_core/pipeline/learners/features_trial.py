@@ -10,6 +10,8 @@ from colpo_core.models.classifier import State
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.pipeline.compute.trials import trial_threads
 
+_ROWS_FOR_THREADS = 1000  # on smaller matrices threads gain nothing, and beside a busy process they wait for each other
+
 
 def fit_rows(
     model: PooledClassifier,
@@ -22,6 +24,6 @@ def fit_rows(
 ) -> tuple[State, HeldOut, np.ndarray, dict[str, Any]]:
     """`rows` are those to train on and those to score. Returns the first fields of a `Learned`."""
     training, testing = rows
-    with threadpool_limits(trial_threads()):
+    with threadpool_limits(trial_threads() if len(training) > _ROWS_FOR_THREADS else 1):
         state, held_out, choices = model.fit(features[training], examples, recipe, inner, memory)
         return state, held_out, model.with_state(state).score_features(features[testing]), choices
