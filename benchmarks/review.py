@@ -14,6 +14,7 @@ import os
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
@@ -110,14 +111,24 @@ def generate(folder, count):
     ledger.revise(lambda _: ([ledger.write([Part(VERDICTS, earlier)])], None))
 
 
+def cpu_seconds():
+    total = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 def measure(page, link, server):
     def timed(step):
-        started = time.perf_counter()
+        before, started = cpu_seconds(), time.perf_counter()
         step()
-        return time.perf_counter() - started
+        return time.perf_counter() - started, cpu_seconds() - before
 
-    def show(step, limit, times):
-        print(f"| {step} | {limit} | {median(times):.3f} | {max(times):.3f} | {len(times)} |", flush=True)
+    def show(step, limit, results):
+        times, cpu = zip(*results, strict=True)
+        cells = step, limit, f"{median(times):.3f}", f"{max(times):.3f}", f"{median(cpu):.2f}", len(times)
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
     def go(address):
         page.goto(address, wait_until="domcontentloaded")
@@ -128,6 +139,10 @@ def measure(page, link, server):
             page.keyboard.press(key)
         page.evaluate(SHOWN)
 
+    def after_a_pause(address):
+        page.wait_for_load_state("networkidle")
+        return timed(lambda: go(address))
+
     def after_a_look(key):
         page.locator("#similar .case").first.wait_for()
         page.wait_for_timeout(500)
@@ -136,15 +151,17 @@ def measure(page, link, server):
     def similar(address):
         assert page.request.get(f"{address}/similar").text().count('class="case"') == 6
 
-    print("| Step | Limit, s | Median, s | Slowest, s | Times |\n|---|---|---|---|---|")
-    page.request.get(link.replace("/?", "/report.css?"))  # the cookie alone, so that nothing is loaded ahead
+    print(
+        "| Step | Limit, s | Median, s | Slowest, s | CPU of server and browser, s | Times |\n|---|---|---|---|---|---|"
+    )
+    page.request.get(link.replace("/?", "/favicon.ico?"))  # the cookie alone, so that nothing is loaded ahead
     show("The first page of cases after the start", 1, [timed(lambda: go("/runs/run"))])
     cases = [case.get_attribute("href") for case in page.locator("a.case").all()]
     show("The first similar cases, which reads every vector", "", [timed(lambda: similar(cases[0]))])
     page.get_by_label("Your name").fill("A")
-    show("A page of cases", 1, [timed(lambda n=n: go(f"/runs/run?page={n}")) for n in range(2, 8)])
+    show("A page of cases", 1, [after_a_pause(f"/runs/run?page={n}") for n in range(2, 8)])
     filters = ["outcome=missed", "site=site+3", "label=hpv%3D1", "verdict=open", "outcome=errors&label=cin%3D2"]
-    show("A filtered page", 1, [timed(lambda query=query: go(f"/runs/run?{query}")) for query in filters])
+    show("A filtered page", 1, [after_a_pause(f"/runs/run?{query}") for query in filters])
     show("Similar cases", 0.3, [timed(lambda case=case: similar(case)) for case in cases])
     go(cases[0])
     show("The next case", 0.2, [after_a_look("ArrowRight") for _ in range(20)])

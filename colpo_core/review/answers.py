@@ -30,8 +30,11 @@ class Answer:
 
 def probabilities(column: pa.ChunkedArray, target: Target) -> np.ndarray:
     """A column of maps as [rows, classes], with NaN where there is none."""
-    each = [pc.map_lookup(column, pa.scalar(name), "first").to_numpy() for name in target.classes]
-    return np.stack(each, axis=1)
+    entries = column.combine_chunks().cast(pa.list_(pa.struct([("key", pa.string()), ("value", pa.float64())])))
+    rows, (names, values) = entries.value_parent_indices(), entries.flatten().flatten()
+    found = np.full((len(column), len(target.classes)), np.nan)
+    found[rows, pc.index_in(names, pa.array(target.classes))] = values
+    return found
 
 
 def case_probabilities(rows: pa.Table, target: Target) -> np.ndarray:

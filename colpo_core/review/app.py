@@ -13,15 +13,16 @@ from starlette.exceptions import HTTPException
 from colpo_core.errors import UserError
 from colpo_core.review import case_routes, verdict_routes, visit_routes, workspace_routes
 from colpo_core.review.catalog import NotFound
+from colpo_core.review.guards import STATIC
 from colpo_core.review.pages import Context, Hidden, Services
 
 
 def create_app(services: Services) -> FastAPI:
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from other hosts
     app.state.services = services
-    app.mount("/static", StaticFiles(packages=[("colpo_core.review", "static")]))
     report_style = files("colpo_core.report").joinpath("templates/style.css").read_bytes()
-    app.get("/report.css")(lambda: Response(report_style, media_type="text/css"))
+    app.get(f"{STATIC}/report.css")(lambda: Response(report_style, media_type="text/css"))
+    app.mount(STATIC, StaticFiles(packages=[("colpo_core.review", "static")]))
     for routes in (workspace_routes, verdict_routes, visit_routes, case_routes):
         app.include_router(routes.router)
     for kind in (UserError, OSError, RequestValidationError, HTTPException):

@@ -21,8 +21,10 @@ _HEADERS = {
     "cross-origin-opener-policy": "same-origin",
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
-    "cache-control": "no-store",  # a deleted patient's photos must not live on in the browser's folder
 }
+# Style sheets and scripts have a new address at each start, so a browser may keep them. It may keep nothing else:
+# a deleted patient's photos must not live on in its folder.
+STATIC = f"/static/{secrets.token_hex(4)}"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class Guards:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                added = [(name.encode(), value.encode()) for name, value in _HEADERS.items()]
+                lasting = scope["path"].startswith(f"{STATIC}/") and message["status"] == 200
+                headers = _HEADERS | {"cache-control": "private, max-age=86400" if lasting else "no-store"}
+                added = [(name.encode(), value.encode()) for name, value in headers.items()]
                 message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 

@@ -17,6 +17,7 @@ from colpo_core.errors import UserError
 from colpo_core.report.wording import number
 from colpo_core.review.cases import Case, Reviewer, describe
 from colpo_core.review.catalog import Catalog
+from colpo_core.review.guards import STATIC
 from colpo_core.review.library import Kind, Library
 from colpo_core.review.models import Models
 from colpo_core.review.pictures import Size, as_jpeg
@@ -41,6 +42,7 @@ def _with_code(message: str) -> Markup:
 
 
 TEMPLATES.filters |= {"counted": counted, "number": number, "with_code": _with_code}
+TEMPLATES.globals["static"] = STATIC
 
 
 class Hidden(UserError):

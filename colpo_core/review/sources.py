@@ -137,7 +137,9 @@ def of_run(run_id: str, record: RunRecord, rows: pa.Table, catalogs: Mapping[str
     cases = cases.assign(**{name: rows[name].take(chosen).to_pandas() for name in ("label", "fold_group")})
     if answered:
         thresholds = rows["threshold"].take(chosen).to_numpy()
-        cases = cases.join(judge(target.numbers(cases.label), chances[chosen], thresholds, target))
+        cases = cases.join(
+            judge(pd.Index(target.classes).get_indexer(cases.label), chances[chosen], thresholds, target)
+        )
         cases = cases.sort_values(["margin", "key"], ignore_index=True)
     run = Run(run_id, record, target, rows, row_of, chances, len(rows) - placed)
     return Source(f"/runs/{run_id}", catalogs, cases, run)

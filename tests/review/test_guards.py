@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import colpo_core
-from colpo_core.review.guards import MOST_VISIT_BYTES
+from colpo_core.review.guards import MOST_VISIT_BYTES, STATIC
 from tests.review.conftest import Client
 from tests.review.driving import verdicts
 from tests.review.study import LARGE, acetic_photos
@@ -25,7 +25,7 @@ def link(serve, study):
 def test_only_the_printed_link_opens_it_and_only_on_loopback(link, serve, study):
     client, port = Client(link), urlsplit(link).port
     assert "token" not in client.get(f"/runs/scores?{urlsplit(link).query}").url
-    addresses = ["/", "/runs/scores", f"/datasets/clinic/photos/{acetic_photos(study)[0]['image_id']}", "/report.css"]
+    addresses = ["/", "/runs/scores", f"/datasets/clinic/photos/{acetic_photos(study)[0]['image_id']}", f"{STATIC}/page.js"]
     assert {client.get(address).status_code for address in addresses} == {200}
     client.cookies.clear()
     others = ["/?token=", "/?token=é", f"/?{urlsplit(serve(study)).query}"]

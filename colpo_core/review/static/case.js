@@ -113,4 +113,7 @@ form.addEventListener("submit", event => {
   give(event.submitter.value, new FormData(form).get("value"));
 });
 
-if ($("#similar")) fill($("#similar"), ask($("#similar").dataset.source));
+// This case's own photos come first, and one that she only passes through is not searched for.
+const SETTLED = 150; // milliseconds
+const similar = $("#similar");
+if (similar) addEventListener("load", () => setTimeout(() => fill(similar, ask(similar.dataset.source)), SETTLED));
