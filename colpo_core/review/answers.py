@@ -14,6 +14,7 @@ from colpo_core.evaluation.target import Target
 
 MISSED, FALSE_ALARM, WRONG_CLASS, DECLINED, RIGHT = "missed", "false alarm", "wrong class", "declined", "right"
 ERRORS = (MISSED, FALSE_ALARM, WRONG_CLASS)
+EVEN = 0.5  # the threshold of a model of two classes that was given no sensitivity
 _LEAST = 1e-9  # keeps a probability of 0 from having no logarithm
 
 
@@ -58,7 +59,7 @@ def judge(labels: np.ndarray, chances: np.ndarray, thresholds: np.ndarray, targe
     if positive is None:
         thresholds, too_mild = np.full(len(labels), np.nan), predicted < labels
     else:
-        thresholds, too_mild = np.nan_to_num(thresholds, nan=0.5), labels == positive
+        thresholds, too_mild = np.nan_to_num(thresholds, nan=EVEN), labels == positive
         logs[:, positive] -= np.log(thresholds.clip(_LEAST) / (1 - thresholds).clip(_LEAST))
     own = logs[rows, labels]
     logs[rows, labels] = -np.inf

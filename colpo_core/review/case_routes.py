@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, BackgroundTasks, Query
+from fastapi import APIRouter, Query
 from fastapi.responses import Response
 
-from colpo_core.errors import UserError
 from colpo_core.review.cases import MASKS, Case, Photo, describe
 from colpo_core.review.catalog import Catalog, NotFound
 from colpo_core.review.filters import Filter, select
 from colpo_core.review.library import Kind
-from colpo_core.review.pages import PER_PAGE, Asking, Context, Hidden, Paging
+from colpo_core.review.pages import PER_PAGE, Asking, Hidden, Paging
 from colpo_core.review.pictures import map_layer, outline_layer
 from colpo_core.review.sources import Source
 
@@ -42,9 +40,7 @@ def cases(asking: Asking, kind: Kind, name: str, asked: Annotated[Filter, Query(
 
 
 @router.get(CASE)
-def case(
-    asking: Asking, kind: Kind, name: str, key: str, asked: Annotated[Filter, Query()], later: BackgroundTasks
-) -> Response:
+def case(asking: Asking, kind: Kind, name: str, key: str, asked: Annotated[Filter, Query()]) -> Response:
     (source, row, found), wanted = asking.case(kind, name, key), asked.allowed(asking.reviewer)
     order, kept = select(asking.library, source, wanted, asking.reviewer)
     # Her own verdict may have taken this case out of the filter, so its neighbours go by its place among all.
@@ -54,8 +50,6 @@ def case(
         f"{source.address}/cases/{source.keys[rows[0]]}{wanted.query()}" if len(rows) else None
         for rows in (before[::-1], after)
     )
-    if len(after):
-        later.add_task(_prepare, asking, source, after[0])
     column = wanted.column(source)
     return asking.page(
         "case.html",
@@ -119,13 +113,3 @@ def _moved(source: Source, rows: np.ndarray | list[int]) -> list[Catalog]:
         if not catalog.is_reachable(catalog.keys["path"].take(positions[:5]).to_pylist()):
             moved.append(catalog)
     return moved
-
-
-def _prepare(asking: Context, source: Source, row: int) -> None:
-    """Decode the next case's photos while she looks at this one. A failure is told when she gets there."""
-    with suppress(UserError, OSError):
-        [found] = describe(asking.library, source, [row], asking.reviewer)
-        catalog = source.catalogs[found.dataset]
-        asking.services.jpeg(catalog, found.first_shown.image_id, "screen")
-        for photo in found.photos[:8]:
-            asking.services.jpeg(catalog, photo.image_id, "small")

@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from colpo_core.cohorts.patients import grouped
+from colpo_core.cohorts.identity import same_women
+from colpo_core.cohorts.patients import with_cases
 from colpo_core.cohorts.photos import Photos
 from colpo_core.datasets.targets import MAX_CLASSES, in_order
 from colpo_core.datasets.words import results
@@ -34,12 +35,12 @@ class Catalog:
 
     def __init__(self, workspace: Workspace, dataset: Dataset) -> None:
         self.name, self.description, self.dataset = dataset.name, dataset.description, dataset
-        self.images = grouped(workspace, [dataset])
+        self.images = with_cases([dataset])
         self.case_ids = self.images.case_id.to_numpy()
         self.keys = pa.table({key: pa.array(self.images[key], pa.string()) for key in ("path", "image_id", "patient")})
         self.files = Photos(workspace, dataset.name, dataset.description)
         first = self.images.drop_duplicates("case_id").sort_values("case_id", ignore_index=True)
-        cases = first[["case_id", "site", "patient", "visit", "fold_group"]].assign(dataset=dataset.name)
+        cases = first[["case_id", "dataset", "site", "patient", "visit"]]
         who = cases[["dataset", "site", "patient", "visit"]].fillna("")
         # A case's address outlasts an ingest, and does not show a name that may give its label away.
         self.cases = cases.assign(key=pd.util.hash_pandas_object(who, index=False, categorize=False))
@@ -66,6 +67,13 @@ class Catalog:
     def cases_with(self, photos: np.ndarray) -> np.ndarray:
         """Whether each case has one of the photos, which are given as a mask or as positions."""
         return np.bincount(self.case_ids[photos], minlength=len(self.cases)) > 0
+
+    @cached_property
+    def women(self) -> np.ndarray:
+        """A number for each case, which cases of one woman share."""
+        numbers = np.empty(len(self.cases), int)
+        numbers[self.case_ids] = same_women(self.files.workspace, self.images)
+        return numbers
 
     @cached_property
     def columns(self) -> dict[str, list[str]]:

@@ -19,7 +19,7 @@ from colpo_core.store.ledger import Ledger
 
 SHOWN = 6
 COMPONENTS = 256  # that are kept of a descriptor: 25,000 cases then take 26 MB
-_SAMPLE = 2000  # photos from which the scales and the components are learned
+_SAMPLE, _STRETCH = 2000, 100  # photos from which the scales and the components are learned
 _PHOTOS_AT_ONCE = 20_000
 
 
@@ -35,7 +35,7 @@ class Similar:
 
     def to(self, source: Source, row: int) -> list[tuple[int, float]]:
         """Rows of the source with their cosine similarity, one for each other woman, most alike first."""
-        vectors, groups = self.index(source).vectors, source.cases.fold_group.to_numpy()
+        vectors, groups = self.index(source).vectors, source.women
         if not vectors[row].any():
             raise _no_features(source)
         similarity = vectors @ vectors[row]
@@ -61,7 +61,8 @@ class Similar:
         photos = wanted.assign(place=stored.get_indexer(wanted.image_id)).query("place >= 0").sort_values("place")
         if photos.empty:
             return Index(np.zeros((len(source.cases), 1), np.float32), versions)
-        sample = photos.image_id.iloc[:: max(1, len(photos) // _SAMPLE)]
+        # Stretches from all over the store: a sample of single photos would read every file once more.
+        sample = photos.image_id[np.arange(len(photos)) // _STRETCH % max(1, len(photos) // _SAMPLE) == 0]
         mean, projection = _components(_descriptors(ledgers, descriptor, sample))
         vectors = np.zeros((len(source.cases), projection.shape[1]), np.float32)
         for part in _chunks(photos):
@@ -75,12 +76,13 @@ class Similar:
     def _feature_sets(self, source: Source, image_ids: pd.Series) -> tuple[list[Ledger], Descriptor, pd.Index]:
         """The run's, or else the one that has most of the photos; and the images that they all hold."""
         workspace, record = self.library.workspace, source.run.record if source.run else None
-        if record and record.feature_sets:
+        if record and record.feature_sets and "descriptor" in record.recipe:
             ledgers = [feature_ledger(workspace, name) for name in record.feature_sets]
             first, *others = map(_stored, ledgers)
             for other in others:
                 first = first[first.isin(other)]
-            return ledgers, record.recipe["descriptor"], first
+            if image_ids.isin(first).any():
+                return ledgers, record.recipe["descriptor"], first
         found = [([ledger], _stored(ledger)) for ledger in Ledger.all(workspace, "feature_set")]
         ledgers, stored = max(found, key=lambda one: image_ids.isin(one[1]).sum(), default=([], pd.Index([])))
         return ledgers, "cbf", stored

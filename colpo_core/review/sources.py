@@ -29,6 +29,11 @@ class Run:
     probabilities: np.ndarray  # of each row's case
     gone: int  # photos that are no longer catalogued
 
+    @property
+    def column(self) -> str:
+        """The datasets' label column. An evaluation may have used one of another name than its model's target."""
+        return self.record.label_column or self.target.name
+
     def photo(self, dataset: str, position: int) -> dict[str, Any] | None:
         row = self.row_of[dataset][position]
         return None if row < 0 else self.rows.slice(row, 1).to_pylist(maps_as_pydicts="strict")[0]
@@ -73,6 +78,14 @@ class Source:
         return self.keys.argsort()
 
     @cached_property
+    def women(self) -> np.ndarray:
+        """A number for each row, which the cases of one woman share."""
+        if self.run:
+            return self.cases.fold_group.to_numpy()
+        [catalog] = self.catalogs.values()
+        return catalog.women[self.cases.case_id]
+
+    @cached_property
     def rows_by_dataset(self) -> dict[str, np.ndarray]:
         return {name: np.flatnonzero(self.cases.dataset == name) for name in self.catalogs}
 
@@ -93,13 +106,13 @@ class Source:
     def targets(self) -> list[str]:
         """The label columns that a verdict may be about. The first is the default."""
         if self.run:
-            return [self.run.target.name]
+            return [self.run.column]
         return [name for catalog in self.catalogs.values() for name in catalog.targets]
 
     def choices(self, dataset: str, column: str | None) -> list[str]:
         """The values that a reviewer may give this label."""
         stored = self.catalogs[dataset].columns.get(column or "")
-        if not self.run:
+        if not self.run or column != self.run.target.name:
             return stored or []
         # A class that no case has, as in a small test set, may still be the right one.
         grouping = self.run.target.grouping

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from base64 import b64encode
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -14,10 +13,11 @@ from pydantic import Base64Bytes, BaseModel, Field
 
 from colpo_core.datasets.views import VIEWS
 from colpo_core.imaging.decode import BadImage
-from colpo_core.models.cases import Cases
+from colpo_core.models.cases import Answer, Cases
+from colpo_core.review.answers import EVEN
 from colpo_core.review.catalog import NotFound
 from colpo_core.review.guards import MOST_VISIT_BYTES, VISIT
-from colpo_core.review.models import NoMaps, quick_map
+from colpo_core.review.models import has_quick_maps, quick_map
 from colpo_core.review.pages import Asking, Context
 from colpo_core.review.pictures import as_jpeg, map_layer
 
@@ -54,26 +54,30 @@ def clinical_fields(asking: Asking, model: str) -> Response:
 
 @router.post(VISIT)
 def answer(asking: Asking, visit: Visit) -> Response:
-    classifier, photos, no_maps = _classifier(asking, visit.model), [], None
+    classifier, count = _classifier(asking, visit.model), len(visit.photos)
+    cases = Cases.of(count, [0] * count, [one.view for one in visit.photos], pd.DataFrame([visit.clinical] * count))
     with asking.services.models.turn:
-        count, views = len(visit.photos), [one.view for one in visit.photos]
-        cases = Cases.of(count, [0] * count, views, pd.DataFrame([visit.clinical] * count))
         answers = classifier.predict([one.content for one in visit.photos], cases)
-        for dropped, own in zip(visit.photos, answers, strict=True):
-            shown: dict[str, Any] = {"name": dropped.name, "view": dropped.view, "answer": own}
-            shown |= {"picture": None, "map": None}
-            with suppress(BadImage):  # its answer says why
-                shown["picture"] = b64encode(as_jpeg(dropped.content, "screen")).decode()
-            try:
-                if own.label:
-                    shown["map"] = b64encode(map_layer(quick_map(classifier, dropped.content))).decode()
-            except NoMaps as error:
-                no_maps = str(error)
-            photos.append(shown)
-    first = answers[0]
-    fused = replace(first, label=first.case_label, probabilities=first.case_probabilities, reason=first.case_reason)
-    found = {"answer": fused, "threshold": classifier.threshold}
-    return asking.page("answer.html", target=classifier.target, photos=photos, no_maps=no_maps, **found)
+        photos = [_shown(classifier, *photo) for photo in zip(visit.photos, answers, strict=True)]
+    target, threshold = classifier.target, classifier.threshold
+    return asking.page(
+        "answer.html",
+        target=target,
+        answer=answers[0],
+        threshold=EVEN if threshold is None and target.positive else threshold,
+        photos=photos,
+        has_maps=has_quick_maps(classifier),
+    )
+
+
+def _shown(classifier: Classifier, dropped: Dropped, answer: Answer) -> dict[str, Any]:
+    """A photo with its picture and its map in base64, so that the page has nothing to fetch later."""
+    shown: dict[str, Any] = {"name": dropped.name, "answer": answer, "picture": None, "map": None}
+    with suppress(BadImage):  # its answer says why
+        shown["picture"] = b64encode(as_jpeg(dropped.content, "screen")).decode()
+    if answer.label and has_quick_maps(classifier):
+        shown["map"] = b64encode(map_layer(quick_map(classifier, dropped.content))).decode()
+    return shown
 
 
 def _versions(asking: Context) -> list[Version]:

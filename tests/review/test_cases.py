@@ -68,6 +68,23 @@ def test_each_filter_has_its_own_address(page):
     assert "P5" in names(page) and len(names(page)) <= 2
 
 
+def test_the_next_case_comes_with_its_photos_loaded_and_back_returns(page):
+    open_case(page, "P2")
+    expect(page.locator("#similar .case")).to_have_count(6)
+    page.wait_for_load_state("networkidle")
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    following = page.locator("#next").get_attribute("href")
+    press(page, "ArrowRight")
+    expect_case(page, "P3")
+    expect_loaded(page.locator("#photo"))
+    own = [button.get_attribute("data-id") for button in page.locator(".film button").all()]
+    assert page.url.endswith(following) and own[0] in page.locator("#photo").get_attribute("src")
+    assert [url for url in asked if url.endswith(f"{own[0]}?size=screen")] == []
+    page.go_back()
+    expect_case(page, "P2")
+
+
 def test_pages_hold_every_case_once(page, monkeypatch):
     monkeypatch.setattr("colpo_core.review.pages.PER_PAGE", 3)
     page.goto("/datasets/clinic")

@@ -25,7 +25,12 @@ def link(serve, study):
 def test_only_the_printed_link_opens_it_and_only_on_loopback(link, serve, study):
     client, port = Client(link), urlsplit(link).port
     assert "token" not in client.get(f"/runs/scores?{urlsplit(link).query}").url
-    addresses = ["/", "/runs/scores", f"/datasets/clinic/photos/{acetic_photos(study)[0]['image_id']}", f"{STATIC}/page.js"]
+    addresses = [
+        "/",
+        "/runs/scores",
+        f"/datasets/clinic/photos/{acetic_photos(study)[0]['image_id']}",
+        f"{STATIC}/page.js",
+    ]
     assert {client.get(address).status_code for address in addresses} == {200}
     client.cookies.clear()
     others = ["/?token=", "/?token=é", f"/?{urlsplit(serve(study)).query}"]

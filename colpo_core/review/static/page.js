@@ -51,23 +51,38 @@ export function notify({ text, undo, failed = false }) {
   notice.hidden = false;
 }
 
-let saving = false;
+/** How an address is opened, with a notice to show there. A page may replace it with a quicker way. */
+export const moving = {
+  async to(address, notice) {
+    if (notice) sessionStorage.notice = JSON.stringify(notice);
+    if (address === location.href) location.reload();
+    else location.assign(address);
+    await new Promise(resolve => addEventListener("pagehide", resolve));
+  },
+};
 
-/** Send one change at a time. `then` makes the next page's address and notice from the answer. */
-export async function save(address, body, then) {
-  if (saving) return;
-  saving = true;
+let busy = false;
+
+/** Run a step unless one is under way. A key that is pressed meanwhile must not judge a case that she has not seen. */
+export async function alone(step) {
+  if (busy) return;
+  busy = true;
+  await step().finally(() => (busy = false));
+}
+
+/** Send a change. `then` makes the next page's address and notice from the answer. */
+export const save = (address, body, then) => alone(async () => {
+  let answer;
   try {
-    const { next, notice } = then(await (await ask(address, body)).json());
-    sessionStorage.notice = JSON.stringify(notice);
-    if (next && next !== location.href) location.assign(next);
-    else location.reload();
+    answer = await (await ask(address, body)).json();
   } catch (error) {
-    saving = false;
     notify({ text: `Not saved. ${error.message}`, failed: true });
     if (!$("#reviewer").value.trim()) $("#reviewer").focus();
+    return;
   }
-}
+  const { next, notice } = then(answer);
+  await moving.to(next || location.href, notice);
+});
 
 addEventListener("pageshow", event => event.persisted && location.reload());
 if (sessionStorage.notice) notify(JSON.parse(sessionStorage.notice));
