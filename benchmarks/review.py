@@ -154,10 +154,11 @@ def measure(page, link, server):
     print(
         "| Step | Limit, s | Median, s | Slowest, s | CPU of server and browser, s | Times |\n|---|---|---|---|---|---|"
     )
-    page.request.get(link.replace("/?", "/favicon.ico?"))  # the cookie alone, so that nothing is loaded ahead
-    show("The first page of cases after the start", 1, [timed(lambda: go("/runs/run"))])
+    # The link's own page would start reading the newest run, and hide what that costs.
+    go(link.replace("/?", "/none?"))
+    show("Once: a page of cases that reads the run", "", [timed(lambda: go("/runs/run"))])
     cases = [case.get_attribute("href") for case in page.locator("a.case").all()]
-    show("The first similar cases, which reads every vector", "", [timed(lambda: similar(cases[0]))])
+    show("Once: similar cases that read every vector", "", [timed(lambda: similar(cases[0]))])
     page.get_by_label("Your name").fill("A")
     show("A page of cases", 1, [after_a_pause(f"/runs/run?page={n}") for n in range(2, 8)])
     filters = ["outcome=missed", "site=site+3", "label=hpv%3D1", "verdict=open", "outcome=errors&label=cin%3D2"]
