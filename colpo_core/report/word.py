@@ -24,6 +24,7 @@ def write_word(document: Document, file: Path) -> None:
     page.page_width, page.page_height, page.left_margin, page.right_margin = Mm(210), Mm(297), Mm(20), Mm(20)
     for name in ("Normal", "Title", "Heading 1", "Caption"):
         word.styles[name].font.color.rgb = RGBColor(0, 0, 0)
+    word.styles["Normal"].font.name, word.styles["Normal"].font.size = "Arial", Pt(10)
     word.styles["Caption"].font.bold = False
     word.styles["Caption"].paragraph_format.keep_with_next = True
     word.add_heading(title, 0)
@@ -73,7 +74,7 @@ def _add_table(word: Any, table: Table) -> None:
 def _letters(column: tuple[str, ...]) -> int:
     """How wide a column should be. Its heading may wrap, and so may long text."""
     pieces = [*column[0].split(), *(line for text in column[1:] for line in text.split("\n"))]
-    return min(max(map(len, pieces), default=0), 36) + 3
+    return min(max(map(len, pieces), default=0), 36) + 5
 
 
 def _text(table: Table, column: int, cell: Any) -> str:
