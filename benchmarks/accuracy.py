@@ -91,7 +91,7 @@ def shuffled(cohort, seed):
 
 
 def by_chance(cohort, make=learner_for):
-    recipe = load_recipe("default", {"inner_repeats": 1})
+    recipe = load_recipe("default")
     return np.mean([auroc(predictions(shuffled(cohort, seed), recipe, make), cohort) for seed in range(SHUFFLES)])
 
 
@@ -143,33 +143,18 @@ def answers(model, cohort, readings):
 
 def threshold(study):
     """Each half of the patients stands for new ones in turn."""
-    cohort, vectors, spreads, reached = study.iarc(), descriptors(study.table, "default"), [], []
-    groups, parts = (
-        cohort.images.fold_group,
-        assign_folds(cohort.labels, cohort.images.fold_group.to_numpy(), 2, seed=0),
-    )
+    cohort, vectors = study.iarc(), descriptors(study.table, "default")
     seeded = [load_recipe("default", {"sensitivity": SENSITIVITY, "seed": seed}) for seed in range(study.seeds)]
-    for part in range(2):
-        training, others = subset(cohort, groups[parts != part]), subset(cohort, groups[parts == part])
-        models = [shipped(training, recipe, study.on_vectors) for recipe in seeded]
-        cases = [
-            answers(one, others, readings_of(one, vectors, others.images.image_id)).drop_duplicates("case_id")
-            for one in models
-        ]
-        spreads.append(
-            np.ptp(
-                [
-                    np.mean([p[1] >= t for p, t in zip(one.case_probabilities, one.threshold, strict=True)])
-                    for one in cases
-                ]
-            )
-        )
-    for recipe in seeded:
-        reached.append(score(predictions(cohort, recipe, study.on_vectors), cohort.target)["sensitivity"].value)
-    print(
-        f"Trained on either half, the share of the other that is referred spans {np.round(spreads, 3)} over the seeds."
-    )
-    print(f"Held-out sensitivity by seed: {np.round(reached, 3)}")
+
+    def referred(model, others):
+        cases = answers(model, others, readings_of(model, vectors, others.images.image_id)).drop_duplicates("case_id")
+        return np.mean([chances[1] >= model.threshold for chances in cases.case_probabilities])
+
+    for training, others in (parts := halves(cohort), parts[::-1]):
+        shares = [referred(shipped(training, recipe, study.on_vectors), others) for recipe in seeded]
+        print(f"Trained on one half, the share of the other that is referred, by seed: {np.round(shares, 3)}")
+    reached = [score(predictions(cohort, one, study.on_vectors), cohort.target)["sensitivity"].value for one in seeded]
+    print(f"Held-out sensitivity by seed: {np.round(reached, 3)}, mean {np.mean(reached):.3f}")
 
 
 def second_camera(pixels):

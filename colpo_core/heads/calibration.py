@@ -11,6 +11,7 @@ from colpo_core.heads.linear import hedged, softmax
 # turn it into a step.
 LEAST_SLOPE, USUAL_SLOPE = 0.25, 3.0
 MOST_DOUBT = 0.25  # the share of patients whose label may be put down to chance
+_NEIGHBOURS = 2
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def calibrate(
 def threshold_for(sensitivity: float, positives: np.ndarray) -> float:
     """The highest threshold that a new positive patient reaches with this probability, from held-out positives.
 
-    She is as likely to fall into each of the n + 1 gaps between them. With too few, it is the lowest seen.
+    She is as likely to fall into each of the n + 1 gaps between them. With too few, it is the lowest seen. The score at
+    that rank is averaged with its neighbours, so that no single patient sets the threshold.
     """
-    missed = int((len(positives) + 1) * (1 - sensitivity) + 1e-9)
-    return float(np.sort(positives)[max(missed, 1) - 1])
+    ranked, place = np.sort(positives), max(int((len(positives) + 1) * (1 - sensitivity) + 1e-9), 1) - 1
+    reach = min(place, len(ranked) - 1 - place, _NEIGHBOURS)
+    steps = np.arange(-reach, reach + 1)
+    return float(np.average(ranked[place + steps], weights=reach + 1 - abs(steps)))

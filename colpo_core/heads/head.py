@@ -16,6 +16,8 @@ from colpo_core.heads.scaling import Scaling, scale_in_place
 if TYPE_CHECKING:
     from colpo_core.heads.svm import GramSvm, PrimalSvm
 
+MOST_LEFT_OUT = 4000  # examples, whose square matrix is inverted
+
 
 @dataclass(frozen=True)
 class HeadSettings:
@@ -26,6 +28,7 @@ class HeadSettings:
     seed: int
     ordered: bool
     inner_repeats: int = 1
+    exact: bool = False  # a small ridge with nothing to choose leaves out each patient in turn, and deals no folds
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,13 @@ def fit_head(features: np.ndarray, examples: Examples, settings: HeadSettings, m
     solver = _solver(features, examples, settings, memory)
     simplest_first = sorted(settings.candidates, reverse=settings.model == "ridge")
     inner = InnerFolds(settings.inner_folds, settings.seed, settings.inner_repeats)
-    best, held_out = cross_fit(solver.fit, features, examples, simplest_first, inner)
+    if settings.exact and isinstance(solver, Ridge) and len(simplest_first) == 1 and len(features) <= MOST_LEFT_OUT:
+        best, rows = simplest_first[0], np.flatnonzero(examples.original)
+        held_out = HeldOut(rows, solver.leave_each_out(examples.groups, best)[rows])
+    else:
+        best, held_out = cross_fit(solver.fit, features, examples, simplest_first, inner)
     [head] = solver.fit(np.arange(len(features)), [best])
-    choices = {"C" if settings.model == "svm" else "penalty": best, "solver": solver.name}
+    choices: dict[str, float | str] = {"C" if settings.model == "svm" else "penalty": best, "solver": solver.name}
     return Head(scaler.on_raw_features(head), held_out, choices)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 
 from colpo_core.heads.linear import Linear
@@ -48,9 +49,7 @@ class Ridge:
         centre, offsets, width = self._weighted_sums(rows, share[None])[0], share @ wanted, self.features.shape[1]
         targets = root * (wanted - offsets)
         if few := len(rows) <= width:
-            gram = self.gram[rows][:, rows].astype(np.float64)
-            means = gram @ share
-            system, right = root * (gram - means - means[:, None] + share @ means) * root.T, targets
+            system, right = self._centred_gram(rows, weights), targets
         else:
             system, right = self._normal_equations(rows, centre, root, targets)
         heads = []
@@ -60,6 +59,24 @@ class Ridge:
             weight = self._weighted_sums(rows, (root * found).T) if few else found.T
             heads.append(Linear(weight.astype(np.float32), offsets - weight @ centre))
         return heads
+
+    def leave_each_out(self, groups: np.ndarray, penalty: float) -> np.ndarray:
+        """Each row's scores from a fit without its group, all from one inverse. The other rows keep their weights."""
+        rows, damping = np.arange(len(groups)), penalty * self.features.shape[1]
+        weights = self.weights(rows)
+        root = np.sqrt(weights)[:, None]
+        to_residuals = damping * np.linalg.inv(self._centred_gram(rows, weights) + damping * np.eye(len(rows)))
+        to_residuals -= root * root.T / weights.sum()  # the intercept
+        residuals = to_residuals @ (root * self.wanted)
+        for own in pd.Series(rows).groupby(groups).indices.values():
+            residuals[own] = np.linalg.solve(to_residuals[np.ix_(own, own)], residuals[own])
+        return self.wanted - residuals / root
+
+    def _centred_gram(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        share, root = weights / weights.sum(), np.sqrt(weights)[:, None]
+        gram = self.gram[rows][:, rows].astype(np.float64)
+        means = gram @ share
+        return root * (gram - means - means[:, None] + share @ means) * root.T
 
     def _weighted_sums(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """`weights @ features[rows]`, without a copy of those rows."""

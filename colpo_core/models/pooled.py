@@ -59,9 +59,8 @@ class PooledClassifier(Classifier):
         from colpo_core.heads.head import HeadSettings, fit_head
 
         candidates = recipe.C if recipe.model == "svm" else recipe.penalty
-        settings = HeadSettings(
-            recipe.model, candidates, recipe.scaling, inner.folds, inner.seed, self.target.ordered, inner.repeats
-        )
+        folds = inner.folds, inner.seed, self.target.ordered, inner.repeats
+        settings = HeadSettings(recipe.model, candidates, recipe.scaling, *folds, exact=not recipe.inner_repeats)
         head = fit_head(features, examples, settings, memory)
         return {"weight": head.linear.weight, "bias": head.linear.bias}, head.held_out, head.choices
 

@@ -100,7 +100,7 @@ class PooledRecipe(BaseRecipe):
     """How each feature is scaled, going by the training fold."""
     inner_folds: int = Field(3, ge=2, le=20)
     inner_repeats: int = Field(0, ge=0, le=100)
-    """How often the inner folds are dealt, for calibration and the threshold. 0 is up to 10, by the cohort's size."""
+    """How often the inner folds are dealt, for calibration and the threshold. 0 goes by the cohort's size, up to 30."""
     variations: int = Field(1, ge=1, le=50)
     """How many times each training image stands: once as it is, and otherwise randomly varied."""
     augmentation_seed: Seed = 0

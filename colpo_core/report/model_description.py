@@ -1,8 +1,10 @@
 """The sentences of the methods paragraph that describe the model, written from its recipe."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from colpo_core.evaluation.target import Target
+from colpo_core.heads.head import MOST_LEFT_OUT
 from colpo_core.models.classifier import network_name
 from colpo_core.models.kinds import kind_for
 from colpo_core.recipes.schema import PooledRecipe, Recipe
@@ -56,12 +58,13 @@ def _features(recipe: PooledRecipe) -> Iterator[str]:
         )
 
 
-def _inner_folds(recipe: PooledRecipe) -> Iterator[str]:
+def _inner_folds(recipe: Any) -> Iterator[str]:
+    deals = recipe.inner_repeats or ("up to 30" if recipe.sensitivity else "up to 10")
+    dealt = f"averaged over {deals} deals of up to {recipe.inner_folds} inner folds"
+    if recipe.model == "ridge" and len(recipe.penalty) == 1 and not recipe.inner_repeats:
+        dealt = f"from fits that left out one patient at a time (beyond {MOST_LEFT_OUT:,} images, from inner folds)"
     if recipe.calibrates_on_inner_folds:
-        yield (
-            f"Probabilities were calibrated on up to {recipe.inner_folds} inner folds of the training patients, with "
-            f"each patient's held-out scores averaged over {recipe.inner_repeats or 'up to 10'} deals of those folds."
-        )
+        yield f"Probabilities were calibrated on the training patients' held-out scores, {dealt}."
 
 
 def _decisions(recipe: Recipe) -> Iterator[str]:

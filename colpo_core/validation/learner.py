@@ -24,7 +24,7 @@ from colpo_core.recipes.schema import Recipe
 
 KEY = ["image_id", "variant"]
 _ENDPOINT_COLUMNS = {"image", "case", "view"}
-_MOST_REPEATS, _REPEATED_ROWS = 10, 4000
+_REPEATED_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ def inner_repeats(split: Split, recipe: Recipe) -> int:
 
     Without a threshold to set, a fit to many augmented copies is not repeated.
     """
-    size = split.training.fold_group.nunique() if recipe.sensitivity else len(split.training)
-    return int(np.clip(_REPEATED_ROWS // size, 1, _MOST_REPEATS))
+    size, most = (split.training.fold_group.nunique(), 30) if recipe.sensitivity else (len(split.training), 10)
+    return int(np.clip(_REPEATED_ROWS // size, 1, most))
 
 
 def borrows_folds(splits: Sequence[Split], recipe: Recipe) -> bool:

@@ -35,6 +35,15 @@ def test_a_graded_ridge_is_scikit_learns_with_each_patient_weighing_one():
     assert np.diff(head(features))[:, 0] == pytest.approx(library.predict(features), abs=1e-4)
 
 
+def test_leaving_each_patient_out_gives_what_refitting_gives():
+    (features, examples), cases = patients(50, 0), np.arange(50) % 30
+    ridge = Ridge(features, examples.labels, cases, True, features[:, 0] + examples.labels)
+    scores = ridge.leave_each_out(cases, 0.5)
+    for case in (0, 25):
+        [head] = ridge.fit(np.flatnonzero(cases != case), [0.5])
+        assert scores[cases == case] == pytest.approx(head(features[cases == case]), abs=1e-4)
+
+
 def test_repeated_inner_folds_make_the_seed_matter_less():
     features, examples = patients(80, 0)
 

@@ -37,7 +37,7 @@ def test_the_score_is_near_chance_and_nothing_is_extracted_twice(annocerv):
 @pytest.mark.parametrize("graded", [False, True])
 def test_labels_shuffled_between_patients_give_chance(annocerv, graded):
     cohort = resolve_cohort(annocerv[0], "annocerv", Question("swede_class", grade=None if graded else "none"))
-    recipe, images, scores = load_recipe("default", {"inner_repeats": 1}), cohort.images, []
+    recipe, images, scores = load_recipe("default"), cohort.images, []
     assert images.grade.notna().all() == graded
     learner = learner_for(cohort, recipe)
     inputs = learner.load(keys_in(Experiment.plan(cohort, recipe).splits))

@@ -47,8 +47,8 @@ class TunedLearner(ClassLearner):
     def __init__(self, kind: Kind, cohort: Cohort, recipe: TunedRecipe) -> None:
         if not (cohort.target.ordered or cohort.target.positive):
             raise UserError(f"{recipe.name} learns a grade, so it needs ordered classes. Order them with --class.")
-        settings = recipe.model_dump(include=set(PooledRecipe.model_fields)) | {"model": "ridge"}
-        settings |= {"penalty": recipe.penalty, "inner_repeats": recipe.inner_repeats or 1}
+        settings = recipe.model_dump(include=set(PooledRecipe.model_fields))
+        settings |= {"model": "ridge", "penalty": recipe.penalty}
         self.ridge = FeatureLearner(KINDS["pooled"], cohort, LinearRecipe.model_validate(settings))
         super().__init__(kind, cohort, recipe.model_copy(update={"precision": self.ridge.precision}))
         self.feature_sets = self.ridge.feature_sets
