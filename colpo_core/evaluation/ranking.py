@@ -54,10 +54,11 @@ class Ranking:
     def area(self) -> float:
         return round(float(((1 - self._above - self._tied / 2) * self.row_weights)[self.positive].sum()), 12)
 
-    def auroc(self, groups: np.ndarray, repeats: int = 1) -> Statistic:
+    def auroc(self, groups: np.ndarray, repeats: int = 1, crossed: bool = False) -> Statistic:
         """With Newcombe's score interval, which holds at 0 and 1, widened to DeLong's variance where that is larger.
 
-        Each patient stands `repeats` times, in other strata.
+        Each patient stands `repeats` times, in other strata. `crossed` says that the strata's models were trained on each
+        other's patients.
         """
         if not self:
             return UNDEFINED
@@ -76,11 +77,14 @@ class Ranking:
 
         scale = max(1.0, float(influence @ influence) / variance(value)) if 0 < value < 1 else 1
 
+        def beyond(area: float) -> float:
+            return (area - value) ** 2 - Z**2 * scale * variance(area) * (_between_folds(area) if crossed else 1)
+
         def limit(end: int) -> float:
             start = min(max(value, 1e-12), 1 - 1e-12)
             if abs(value - end) < 1e-9:
                 return float(end)
-            return brentq(lambda area: (area - value) ** 2 - Z**2 * scale * variance(area), start, end)
+            return brentq(beyond, start, end)
 
         return Statistic(Estimate(value, limit(0), limit(1)), influence, float(pairs))
 
@@ -89,3 +93,12 @@ class Ranking:
         strata = len(self._weights)
         cells, rows = np.unique(groups[members].astype(np.int64) * strata + self._stratum[members], return_counts=True)
         return np.bincount(cells % strata, rows) ** 2 / np.bincount(cells % strata, rows**2)
+
+
+def _between_folds(area: float) -> float:
+    """How many times larger the variance is under cross-validation.
+
+    A chance likeness between two folds helps each to predict the other, and so counts twice. At chance that doubles
+    the variance. In simulations the excess fades as the signal grows, and is gone by an AUROC of 0.9.
+    """
+    return float(np.interp(area, (0.5, 0.9), (2, 1)))

@@ -24,6 +24,7 @@ class Scored:
     cases: np.ndarray
     repeat: np.ndarray
     strata: np.ndarray  # equal for rows whose scores may be ranked together: those of one repeat and fold
+    folds: np.ndarray
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -48,7 +49,8 @@ class Scored:
     def of_class(self, metric: str, number: int) -> Statistic:
         """A metric of one class against the rest. It is undefined where nobody is in its denominator."""
         if metric == "auroc":
-            return self.ranking(number).auroc(self.groups, len(np.unique(self.repeat)))
+            crossed = len(np.unique(self.folds)) > 1
+            return self.ranking(number).auroc(self.groups, len(np.unique(self.repeat)), crossed)
         actual, called = self.labels == number, self.predicted == number
         among = {"sensitivity": actual, "specificity": ~actual, "precision": called, "npv": ~called}.get(
             metric, actual | called

@@ -50,6 +50,7 @@ def scored(predictions: pd.DataFrame, target: Target, level: Level = "patient") 
         rows.case_id.to_numpy(int),
         rows["repeat"].to_numpy(int),
         rows.groupby(["repeat", "fold"]).ngroup().to_numpy(int),
+        rows.fold.to_numpy(int),
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 from scipy.stats import binom, binomtest
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
@@ -94,3 +94,18 @@ def test_balanced_accuracys_interval_holds_it():
     draws = random.random((400, 52)) < np.where(groups < 12, 0.95, 0.7)
     found = [average([share(one[:12], groups[:12]), share(one[12:], groups[12:])]).estimate for one in draws]
     assert np.mean([holds(one, 0.825) for one in found]) >= 0.93
+
+
+@pytest.mark.parametrize("signal", [0, 1.3])
+def test_the_interval_of_a_cross_validated_auroc_covers_the_folds_models(signal):
+    random, positive, folds, covered = np.random.default_rng(0), np.arange(100) % 2 == 1, np.arange(100) // 2 % 5, []
+    for _ in range(400):
+        features, scores, truths = random.normal(size=(100, 100)), np.zeros(100), []
+        features[:, 0] += signal * positive
+        for held in (folds == fold for fold in range(5)):
+            weight = features[~held & positive].mean(0) - features[~held & ~positive].mean(0)
+            scores[held] = features[held] @ weight
+            truths.append(ndtr(signal * weight[0] / np.linalg.norm(weight) / 2**0.5))
+        found = Ranking(positive, scores, folds).auroc(np.arange(100), crossed=True).estimate
+        covered.append(found.low <= np.mean(truths) <= found.high)
+    assert 0.93 <= np.mean(covered) <= 0.98

@@ -24,7 +24,13 @@ def sample(count=400, seed=0):
 def model(positive, stated, folds=1):
     rows = np.arange(len(stated))
     return Scored(
-        positive.astype(int), (stated >= 0.5).astype(int), np.c_[1 - stated, stated], rows, rows, 0 * rows, rows % folds
+        positive.astype(int),
+        (stated >= 0.5).astype(int),
+        np.c_[1 - stated, stated],
+        rows,
+        rows,
+        0 * rows,
+        *[rows % folds] * 2,
     )
 
 
