@@ -94,6 +94,7 @@ def _show_deleted(result: Deleted) -> str:
     whom = whom if result.patient is None else f'patient "{printable(result.patient)}" of {whom}'
     if not (result.rows or result.vectors or result.pictures or result.unreached):
         return f"Nothing is left of {whom}."
+    elsewhere = [f"{name}: {', '.join(patients)}" for name, patients in result.elsewhere.items()]
     lines = [
         f"{'Deleted' if result.deleted else 'This would delete'} {whom}:",
         f"  rows: {', '.join(f'{count:,} in {name}' for name, count in result.rows.items()) or 'none'}",
@@ -103,6 +104,7 @@ def _show_deleted(result: Deleted) -> str:
         *[f"Photos that keep their vectors, for another dataset or patient: {result.shared:,}"] * bool(result.shared),
         *_listed("Runs with these rows:", result.runs),
         *_listed("Models trained on them or adapted from those, which stay as they are:", result.models),
+        *_listed("These datasets seem to hold her too, and keep her until you delete her there:", elsewhere),
         *_listed("Set MLFLOW_TRACKING_URI to the server of these runs to clean them there too:", result.unreached),
         "The source's files are not touched." if result.deleted else "Nothing was deleted. Pass --yes to go ahead.",
     ]

@@ -19,6 +19,7 @@ from colpo_core.store.workspace import Workspace
 
 COLUMNS = ["dataset", "path", "image_id", "patient", "visit", "view", "site", "case_id", "fold_group", "label", "grade"]
 OTHER_VIEWS = "Choose with --set views=NAME or all."
+NO_OTHER_VIEW = "The model was trained on no other."
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Cohort:
 
     def column(self, name: str) -> pd.Series:
         """Another label of each image, to use as an input or as its fold."""
-        if (stored := label_name(name, self.columns, self.name)) == self.target.name:
+        if (stored := label_name(name, self.columns, self.name)) == (self.label_column or self.target.name):
             raise UserError(f'"{name}" is the target, so it cannot also be an input or the fold. Name another column.')
         values = self.columns[stored].reindex(pd.MultiIndex.from_frame(self.images[["dataset", "path"]]))
         return values.set_axis(self.images.index)

@@ -66,9 +66,8 @@ class Experiment:
     def narrowed(self, cohort: Cohort) -> Experiment:
         """The same folds for a part of the cohort."""
         whole, part = (pd.MultiIndex.from_frame(one.images[["dataset", "path"]]) for one in (self.cohort, cohort))
-        kept = (
-            whole.get_indexer(part) if whole.is_unique else whole.isin(part)
-        )  # a repeated run's files may have merged
+        # A repeated run's files may have merged.
+        kept = whole.get_indexer(part) if whole.is_unique else whole.isin(part)
         return replace(self, cohort=cohort, folds=self.folds[:, kept])
 
     @cached_property
@@ -92,6 +91,8 @@ class Experiment:
         examples, extra = augmented(originals, *self.recipe.stored_augmentation), self.cohort.extra[_EXAMPLE]
         if extra.empty:
             return examples
+        if self.cohort.target.positive_number == 0 and not self.cohort.target.ordered:
+            extra = extra.assign(grade=-extra.grade)  # a head's grade rises toward the last class, here the milder one
         return pd.concat([examples, extra.assign(row=-1, label=NO_CLASS, variant=0, scored=False)], ignore_index=True)
 
 
@@ -134,9 +135,8 @@ def _deal(cohort: Cohort, recipe: Recipe, seed: int) -> np.ndarray:
             f'The column "{given.name}" puts a patient, or patients who share a photo, into several folds: '
             f"{quoted(divided.unique())}. Give them one fold."
         )
-    return folds.transform(
-        "min"
-    ).to_numpy()  # a woman who was seen at two sites or in two datasets counts for the first
+    # A woman who was seen at two sites or in two datasets counts for the first.
+    return folds.transform("min").to_numpy()
 
 
 def examples_of(cohort: Cohort) -> pd.DataFrame:
@@ -153,10 +153,16 @@ def augmented(originals: pd.DataFrame, balance: bool, variations: int) -> pd.Dat
 
 
 def require_patients(
-    labels: np.ndarray, groups: np.ndarray, target: Target, least: int, who_needs: str, remedy: str = _MORE_PATIENTS
+    labels: np.ndarray,
+    groups: np.ndarray,
+    target: Target,
+    least: int,
+    who_needs: str,
+    remedy: str = _MORE_PATIENTS,
+    in_all: int = 0,
 ) -> None:
     counts = groups_by_class(labels, groups, len(target.classes))
-    if counts.min() < least:
+    if counts.min() < least or len(np.unique(groups)) < in_all:
         numbers = ", ".join(f"{name}: {count}" for name, count in zip(target.classes, counts, strict=True))
         raise UserError(
             f'Too few patients for "{target.name}" ({numbers}): {who_needs} at least {least} in each class. '

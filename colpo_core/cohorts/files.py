@@ -1,6 +1,7 @@
 """Image files that are in no dataset, with the cases and views that a sheet or a pattern gives them."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -46,9 +47,11 @@ def described_files(images: Images, options: Options) -> list[ImageFile]:
     """The images of files, folders and sheets. A pattern is matched below a folder, and on a lone file's name."""
     options, found = replace(options, needs_patients=False), dict[str, ImageFile]()
     of_sheet: dict[Location, ImageFile] | None = None
+    naming: dict[str, str] = {}  # by path, the sheet or folder that names its case; lone files name theirs together
     for given in _given(images):
         place = Location.of(given)
-        if place.is_file() and place.name.lower().endswith(SHEET_SUFFIXES):
+        is_sheet = place.is_file() and place.name.lower().endswith(SHEET_SUFFIXES)
+        if is_sheet:
             files = _listed(read_source(place, replace(options, labels=None)), given.rpartition("/")[0])
             files = [file for file in files if not file.fault or not file.location.is_file()]  # not its neighbours
         elif not (options.labels or options.patient_pattern):
@@ -66,9 +69,22 @@ def described_files(images: Images, options: Options) -> list[ImageFile]:
             assign_stated(listing, options)
             files = _listed(listing, given.rpartition("/")[0])
         found |= {file.path: file for file in files}
+        if is_sheet or (place.is_folder() and not options.labels):
+            naming |= {file.path: given for file in files}
     if not found:
         raise UserError("No image was found. Give image files, folders of them, or a sheet with a path column.")
-    return list(found.values())
+    return _namesakes_apart(list(found.values()), naming)
+
+
+def _namesakes_apart(files: list[ImageFile], naming: dict[str, str]) -> list[ImageFile]:
+    """Two sheets or folders may each have a patient 1. Such a case is named after where it comes from."""
+    sources = Counter(case for case, _ in {(file.case, naming.get(file.path)) for file in files})
+    return [
+        replace(file, case=f"{naming[file.path].rstrip('/')}/{file.case}")
+        if file.case and sources[file.case] > 1 and file.path in naming
+        else file
+        for file in files
+    ]
 
 
 def _given(images: Images) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one rule for who is the same woman. Folds, `reserve`, `evaluate`, `explain` and `adapt` all ask it.
+"""The one rule for who is the same woman. Folds, `reserve`, `evaluate`, `explain`, `adapt` and `delete` ask it.
 
 Two rows are one woman if a chain of these joins them:
 
@@ -27,7 +27,11 @@ WHO = ["dataset", "site", "patient", "image_id"]  # a row with no dataset is a p
 
 
 def same_women(
-    workspace: Workspace, rows: pd.DataFrame, copies: pd.DataFrame | None = None, asked: np.ndarray | None = None
+    workspace: Workspace,
+    rows: pd.DataFrame,
+    copies: pd.DataFrame | None = None,
+    asked: np.ndarray | None = None,
+    in_doubt_same: bool = False,
 ) -> np.ndarray:
     """Number the rows, with one number for each woman. The dataset at hand comes last.
 
@@ -50,6 +54,8 @@ def same_women(
         joined = np.concatenate(pairs)
         return link(max(len(rows), joined.max(initial=0) + 1), joined)[: len(rows)]
 
+    if in_doubt_same:
+        return numbered([*pairs, *doubtful.values()])
     women = numbered(pairs)
     for (other, own), maybe in doubtful.items():
         wider = numbered([*pairs, maybe])

@@ -62,17 +62,23 @@ def resolve_cohort(workspace: Workspace, datasets: str | Sequence[str], question
     images = grouped(workspace, found)
     reserved = is_reserved(workspace, images)
 
-    def classes_of(name: str, counts: dict[str, int]) -> tuple[Target, dict[str, str]]:
-        declared = next(filter(None, (one.description.targets.get(name) for one in found)), None)
-        return resolve_target(name, counts, declared, question.classes, question.positive)
-
     if column_name(question.target) in MASKS:
         cohort = _masked(_candidates(workspace, found, images, question, {RESERVED: reserved}), question)
     else:
-        cohort = labelled(workspace, found, images, question, classes_of, {RESERVED: reserved})
+        cohort = labelled(
+            workspace, found, images, question, partial(asked_classes, found, question), {RESERVED: reserved}
+        )
     for option in question.also:
         cohort = _with_extra(cohort, option)
     return replace(cohort, reserved=count_patients(images[reserved]))
+
+
+def asked_classes(
+    datasets: Sequence[Dataset], question: Question, name: str, counts: dict[str, int]
+) -> tuple[Target, dict[str, str]]:
+    """The classes that the question names, or else those that a dataset declares or the values suggest."""
+    declared = next(filter(None, (one.description.targets.get(name) for one in datasets)), None)
+    return resolve_target(name, counts, declared, question.classes, question.positive)
 
 
 def cohort_for_model(

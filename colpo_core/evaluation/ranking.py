@@ -57,8 +57,8 @@ class Ranking:
     def auroc(self, groups: np.ndarray, repeats: int = 1, crossed: bool = False) -> Statistic:
         """With Newcombe's score interval, which holds at 0 and 1, widened to DeLong's variance where that is larger.
 
-        Each patient stands `repeats` times, in other strata. `crossed` says that the strata's models were trained on each
-        other's patients.
+        Each patient stands `repeats` times, in other strata. `crossed` says that the strata's models were trained on
+        each other's patients.
         """
         if not self:
             return UNDEFINED

@@ -5,8 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import pandas as pd
 import pyarrow as pa
 
+from colpo_core.cohorts.identity import WHO, catalogued, same_women
 from colpo_core.errors import UserError
 from colpo_core.maintenance.delete_copies import reconnect_copies
 from colpo_core.maintenance.delete_pictures import Pictures
@@ -44,6 +46,7 @@ class Deleted:
     pictures: list[str]  # files that go, and pages that are cleaned
     runs: list[str]  # that held her rows
     models: list[str]  # that were trained on her, or adapted from one that was; they are left as they are
+    elsewhere: dict[str, list[str]]  # her identifiers in other datasets, which keep her until she is deleted there
     unreached: list[str]  # runs whose artifacts are on a tracking server that MLFLOW_TRACKING_URI does not name
 
 
@@ -75,7 +78,8 @@ def delete(
     runs = {ledger.value for ledger in ledgers if ledger.key == "run_id" and counts[ledger]}
     runs |= read_forgotten(opened).runs_of(hashed)
     pictures = Pictures(opened, erasure.gone | unlisted | read_forgotten(opened).images, erasure.images, runs)
-    cohorts = _cohorts_with(opened, erasure, hashed)
+    elsewhere = _elsewhere(opened, subject)
+    cohorts = _cohorts_with(opened, erasure.subject, erasure.images | set(elsewhere.image_id), hashed)
     if yes:
         marks = [*((hashed, run) for run in runs), *((in_cohort(hashed), run) for run in cohorts)]
         add_forgotten(opened, (), () if patient is None else erasure.gone, marks)
@@ -95,6 +99,7 @@ def delete(
         pictures=cleaned,
         runs=sorted(runs),
         models=models,
+        elsewhere={str(name): sorted(set(own.patient)) for name, own in elsewhere.groupby("dataset")},
         unreached=pictures.unreached(),
     )
 
@@ -208,15 +213,28 @@ def _listed(workspace: Workspace) -> set[str]:
     return {image_id for rows in _patient_rows(workspace) for image_id in rows["image_id"].unique().to_pylist()}
 
 
-def _cohorts_with(workspace: Workspace, erasure: Erasure, hashed: str) -> set[str]:
+def _elsewhere(workspace: Workspace, subject: Subject) -> pd.DataFrame:
+    """The rows of other datasets that are the same woman. Where that is in doubt, they count as hers."""
+    names = [] if subject.patient is None else list(descriptions(workspace))
+    rows = pd.concat([pd.DataFrame(columns=WHO), *catalogued(workspace, names)], ignore_index=True)
+    own = rows.dataset == subject.dataset
+    hers = rows[own & (rows.patient == subject.patient) & rows.site.fillna("").isin([s or "" for s in subject.sites])]
+    if hers.empty or own.all():
+        return rows[:0]
+    women = same_women(workspace, pd.concat([rows[~own], rows[own]]), in_doubt_same=True)
+    woman = pd.Series(women, [*rows.index[~own], *rows.index[own]])
+    return rows[~own & woman.isin(woman[hers.index])]
+
+
+def _cohorts_with(workspace: Workspace, subject: Subject, images: frozenset[str], hashed: str) -> set[str]:
     """The runs whose cohort has or had her, or one of her photos under another name. A cohort may span datasets."""
-    hers, forgotten = erasure.subject.condition | among("image_id", erasure.images), read_forgotten(workspace)
+    hers, forgotten = subject.condition | among("image_id", images), read_forgotten(workspace)
     return forgotten.runs_of(in_cohort(hashed)) | {
         run_id
         for run_id, record in records(workspace).items()
         if has_in_cohort(run_ledger(workspace, run_id), hers)
         # Deletions of format 1 did not note whether she was in the cohort.
-        or (run_id in forgotten.runs_of(hashed) and record.dataset == erasure.subject.dataset)
+        or (run_id in forgotten.runs_of(hashed) and record.dataset == subject.dataset)
     }
 
 

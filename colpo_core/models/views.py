@@ -8,6 +8,7 @@ from colpo_core.datasets.views import VIEWS
 
 RECOGNISED = ("green", "iodine")  # saline cannot be told from acetic acid across cameras
 ALL = "all"
+COLOURLESS = "views.colourless"  # in a model that learned from features of format 1, which hold no colour
 _ORDINARY = tuple(view for view in VIEWS if view not in RECOGNISED)
 _WORDS = {"green": "a green-filter photo", "iodine": "an iodine photo"}
 
@@ -17,7 +18,7 @@ def recognise_views(state: Mapping[str, np.ndarray], vectors: np.ndarray | None,
 
     The probe is overruled where the colour rules its answer out: no red passes a green filter, and iodine is not pink.
     """
-    red, green, blue = colour.T
+    red, green, blue = (np.full_like(colour, np.nan) if COLOURLESS in state else colour).T
     if vectors is None:
         found = [(green > 1.2 * red) & (green > blue), (blue < 0.4 * green) & (green > 0.4 * red)]
     else:

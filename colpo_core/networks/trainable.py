@@ -69,10 +69,6 @@ class Network(nn.Module):
     def classify(self, feature_map: Tensor) -> Tensor:
         return self.output(self.embed(feature_map))
 
-    def head_parameters(self) -> list[nn.Parameter]:
-        """What is still trained when `body` is frozen."""
-        return [value for name, value in self.named_parameters() if not name.startswith("body.")]
-
     def saved_state(self) -> dict[str, Tensor]:
         """A copy of the weights, on the CPU and contiguous, as safetensors wants them."""
         return {

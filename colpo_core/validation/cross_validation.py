@@ -38,10 +38,14 @@ class Validated:
 
 def validate(fitter: Fitter, experiment: Experiment) -> Validated:
     """Leave out photos of other views, predict every patient with a model that never saw her, and refit on all."""
-    inputs = fitter.load(keys_in(experiment.splits))
+    inputs = fitter.load(keys := keys_in(experiment.splits))
     originals = np.flatnonzero(inputs.keys.variant == 0)
     image_ids = inputs.keys.image_id.iloc[originals]
     experiment = in_recognised_views(experiment, image_ids, inputs.looks[originals], inputs.views[originals])
+    # Without those photos, the classes may need other augmented copies to be balanced.
+    if len(more := pd.concat([keys, keys_in(experiment.splits)]).drop_duplicates(ignore_index=True)) > len(keys):
+        fitter.extract(experiment.splits)
+        inputs = fitter.load(more)
     fitter.cohort = experiment.cohort
     model = with_views_of(fitter.untrained, experiment)
     return Validated(experiment, cross_validate(fitter, experiment.splits, inputs, model), inputs)

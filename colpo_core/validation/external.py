@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,9 +13,8 @@ import pandas as pd
 
 from colpo_core.cohorts.experiment import Experiment
 from colpo_core.cohorts.patients import COHORT_TABLES, grouped
-from colpo_core.cohorts.selection import Question, labelled
+from colpo_core.cohorts.selection import Question, asked_classes, labelled
 from colpo_core.datasets.rows import NONE
-from colpo_core.datasets.targets import resolve_target
 from colpo_core.errors import UserError
 from colpo_core.evaluation.scoring import with_mean_of_case
 from colpo_core.evaluation.target import Target
@@ -56,13 +56,8 @@ def score(
     """
     opened = open_workspace(workspace)
     catalog = read_dataset(opened, dataset, COHORT_TABLES)
-    images, declared = grouped(opened, [catalog]), catalog.description.targets
-
-    def classes_of(name: str, counts: dict[str, int]) -> tuple[Target, dict[str, str]]:
-        return resolve_target(name, counts, declared.get(name), classes, positive)
-
-    question = Question(target, where, classes, positive, patient_label, NONE)
-    cohort = labelled(opened, [catalog], images, question, classes_of, {})
+    images, question = grouped(opened, [catalog]), Question(target, where, classes, positive, patient_label, NONE)
+    cohort = labelled(opened, [catalog], images, question, partial(asked_classes, [catalog], question), {})
     cut = _threshold(threshold, cohort.target)
     given = read_predictions(Location.of(sheet), images, catalog[REJECTED].to_pandas(), cohort.target)
     cohort = cohort.keeping(cohort.images.path.isin(given.index), "no prediction in the sheet")

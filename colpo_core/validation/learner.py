@@ -62,6 +62,9 @@ class Fitter(ABC):
     cohort: Cohort
     recipe: Recipe
 
+    def extract(self, splits: Sequence[Split]) -> None:  # noqa: B027
+        """Store what `load` will need for these splits, if it reads stored features."""
+
     @abstractmethod
     def load(self, keys: pd.DataFrame) -> Inputs: ...
 

@@ -66,7 +66,8 @@ def test_timm_networks_are_restored_without_their_file(name, side, tmp_path):
     expected = features[:, 1:].mean(1) if options else model.forward_head(features, pre_logits=True)
     assert feature_map.shape[2:] == (side, side)
     torch.testing.assert_close(network.embed(feature_map), expected, atol=1e-4, rtol=1e-3)
-    assert [tuple(p.shape) for p in network.head_parameters()] == [(3, expected.shape[1]), (3,)]
+    head = [value for name, value in network.named_parameters() if not name.startswith("body.")]
+    assert [tuple(value.shape) for value in head] == [(3, expected.shape[1]), (3,)]
 
     architecture = Architecture(**json.loads(json.dumps(asdict(network.architecture))))
     assert architecture == network.architecture

@@ -78,7 +78,7 @@ def test_the_frozen_phase_trains_only_the_head(pixels):
     start = trainer.network.saved_state()
     trainer.epoch()
     changed = {id(value) for name, value in parameters.items() if not torch.equal(value, start[name])}
-    assert changed == set(map(id, trainer.network.head_parameters()))
+    assert changed == {id(value) for name, value in parameters.items() if not name.startswith("body.")}
     trainer.epoch()
     assert not torch.equal(parameters["body.convolution.weight"], start["body.convolution.weight"])
 

@@ -1,6 +1,7 @@
 """Grades, several datasets, and a second camera, through the commands."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,14 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from colpo_core.cohorts.experiment import Experiment
+from colpo_core.cohorts.files import described_files
 from colpo_core.cohorts.selection import Question, resolve_cohort
+from colpo_core.datasets.rows import Options
 from colpo_core.errors import UserError
+from colpo_core.evaluation.target import Target
 from colpo_core.imaging.synthetic import write_synthetic
+from colpo_core.recipes.loading import load_recipe
 from colpo_core.registry.loading import open_model
 from colpo_core.store.workspace import open_workspace
 
@@ -87,3 +93,27 @@ def test_a_new_camera_is_noticed_and_adapted_to_without_the_old_workspace(traine
     again = colpo("adapt", adapted["model"], "more-blue", *where)
     assert (again["model"], again["parent"]) == ("models:/blue-finding/2", "models:/blue-finding/1")
     assert "has seen all 24" in colpo("evaluate", again["model"], "blue", *where, fails=True)
+
+
+def test_another_datasets_grade_rises_toward_the_positive_class_wherever_that_stands(copied, tmp_path, colpo):
+    colpo("ingest", other_camera(tmp_path / "atlas", 12, 2), "--name", "atlas", "--workspace", copied)
+    cohort = resolve_cohort(open_workspace(copied), "clinic", Question("finding", also=["atlas:score"]))
+    for classes, sign in ((("normal", "lesion"), 1), (("lesion", "normal"), -1)):
+        target = Target("finding", classes, "lesion")
+        training = Experiment.plan(replace(cohort, target=target), load_recipe("default")).splits[-1].training
+        assert list(training.grade[training.dataset == "atlas"]) == list(sign * cohort.extra.grade)
+
+
+def test_deleting_a_woman_names_her_other_datasets_and_their_models(copied, tmp_path, colpo):
+    where, sheet = ["--workspace", copied], other_camera(tmp_path / "north", 4, 1)
+    colpo("ingest", sheet, "--name", "north", *where)
+    assert colpo("delete", "north", "--patient", "P0001", *where).items() >= {"elsewhere": {}, "models": []}.items()
+    colpo("ingest", sheet, "--name", "north", "--shared-ids", *where)
+    preview = colpo("delete", "north", "--patient", "P0001", *where)
+    assert (preview["elsewhere"], preview["models"]) == ({"clinic": ["P0001"]}, ["models:/clinic-finding/1"])
+
+
+def test_namesakes_in_two_sheets_are_two_cases(tmp_path):
+    sheets = [other_camera(tmp_path / name, 2, seed) for seed, name in enumerate(("north", "south"))]
+    assert {file.case for file in described_files(sheets[0], Options())} == {"P0001", "P0002"}
+    assert len({file.case for file in described_files(sheets, Options())}) == 4

@@ -8,7 +8,7 @@ from typing import Literal
 
 import pandas as pd
 
-from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.cohort import NO_OTHER_VIEW, Cohort
 from colpo_core.cohorts.experiment import Experiment, require_patients
 from colpo_core.cohorts.patients import count_patients, grouped
 from colpo_core.cohorts.selection import Question, cohort_for_model
@@ -28,8 +28,6 @@ from colpo_core.runs.training_photos import SEEN, seen_by
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 from colpo_core.validation.findings import findings_of, study_of
-
-_NO_OTHER_VIEW = "The model was trained on no other."
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ def evaluate(
             )
         question = Question(target or classifier.target.name, where, classes, None, patient_label, NONE)
         cohort = cohort_for_model(opened, catalog, images, question, classifier.target, {SEEN: seen})
-        cohort = _scorable(cohort.in_views(classifier.views, _NO_OTHER_VIEW))
+        cohort = _scorable(cohort.in_views(classifier.views, NO_OTHER_VIEW))
         tracking, _ = reachable_tracking(cohort), study_of(cohort, reporting)
         cases = cohort.cases([column.name for column in classifier.clinical])
         answered = answer_catalogued(classifier, cohort.sources[dataset], cohort.images, cases)
@@ -90,7 +88,7 @@ def evaluate(
             pd.Series({i: one.view for i, one in zip(rows.image_id, answered.answers, strict=True)})
         )
         rows = rows.assign(view=cohort.images.view)
-        cohort = _scorable(cohort.in_views(classifier.views, _NO_OTHER_VIEW, recognised=True))
+        cohort = _scorable(cohort.in_views(classifier.views, NO_OTHER_VIEW, recognised=True))
     predictions = rows[rows.path.isin(cohort.images.path)].reset_index(drop=True)
     require_answers(predictions, " ".join(notice or ()))
     experiment, overlap = Experiment.testing(cohort, recipe), count_patients(images[seen])

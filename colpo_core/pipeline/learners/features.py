@@ -16,7 +16,7 @@ from colpo_core.heads.inner_folds import InnerFolds
 from colpo_core.heads.view_probes import probe_for
 from colpo_core.models.kinds import Kind
 from colpo_core.models.pooled import PooledClassifier
-from colpo_core.models.views import recognise_views
+from colpo_core.models.views import COLOURLESS, recognise_views
 from colpo_core.pipeline.compute.placement import node_resources
 from colpo_core.pipeline.compute.trials import run_trials
 from colpo_core.pipeline.extraction.sets import feature_sets
@@ -50,6 +50,9 @@ class FeatureLearner(ClassLearner):
         inputs = read_inputs(self.cohort.workspace, self.feature_sets, self.untrained, keys, self.unusable)
         if inputs is None:
             raise UserError(f"No image could be read: {next(iter(self.unusable.values()))}. Run `colpo ingest` again.")
+        if np.isnan(inputs.looks.colour).any() and COLOURLESS not in self.untrained.state:
+            self.untrained = self.untrained.with_state({COLOURLESS: np.ones(1)})
+            return self.load(keys)
         return inputs
 
     def fit(self, inputs: Inputs, splits: Sequence[Split]) -> list[Learned]:

@@ -38,6 +38,9 @@ class Learner(ABC):
 
 
 class ClassLearner(Learner, Fitter):
+    def extract(self, splits: Sequence[Split]) -> None:
+        extract_for([(self, splits)])
+
     def outcome(self, experiment: Experiment, reporting: Reporting) -> Outcome:
         outcome = validated_outcome(validate(self, replace(experiment, recipe=self.recipe)), reporting)
         return replace(outcome, feature_sets=[one.id for one in self.feature_sets])

@@ -38,7 +38,7 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Answered:
+class AnswersAndSample:
     answers: list[Answer]
     extracted: int
     sample: np.ndarray  # rows of readable photos in the model's views
@@ -55,7 +55,7 @@ def reader_for(model: Classifier, photos: Photos, images: pd.DataFrame) -> Reade
     return Reader(partial(_from_store, pooled, photos, sets, filled.unusable), filled.extracted, sets)
 
 
-def answer_catalogued(model: Classifier, photos: Photos, images: pd.DataFrame, cases: Cases) -> Answered:
+def answer_catalogued(model: Classifier, photos: Photos, images: pd.DataFrame, cases: Cases) -> AnswersAndSample:
     """An answer for each row of `images`. Photos that are stated to be of another view are not even read."""
     wanted = np.array([model.takes(view) for view in cases.views], bool)
     reader, answers = reader_for(model, photos, images[wanted]), dict[int, Answer]()
@@ -70,7 +70,9 @@ def answer_catalogued(model: Classifier, photos: Photos, images: pd.DataFrame, c
             sample.append(rows[readings.readable][kept])
             features.append(readings.features[kept])
     ordered = [answers[row] for row in range(len(images))]
-    return Answered(ordered, reader.extracted, np.concatenate(sample), np.concatenate(features) if features else None)
+    return AnswersAndSample(
+        ordered, reader.extracted, np.concatenate(sample), np.concatenate(features) if features else None
+    )
 
 
 @dataclass(frozen=True)

@@ -27,15 +27,15 @@ from colpo_core.networks.fetch import TORCHVISION, fetch_weights
 from colpo_core.pipeline.compute.placement import Shipped, resolve_precision
 from colpo_core.pipeline.compute.pool import run_on_actors
 from colpo_core.pipeline.learners.learner import Learner
-from colpo_core.pipeline.learners.segmentation_workers import Fold, Job, Scorer, Seen, Summed, Summer
+from colpo_core.pipeline.learners.pixels import SHARE_OF_MEMORY
+from colpo_core.pipeline.learners.segmentation_workers import Job, Scorer, Seen, Summed, Summer
 from colpo_core.progress import say
 from colpo_core.recipes.schema import LinearRecipe, Recipe
 from colpo_core.report.segmentation import MaskFindings, mask_card, mask_cautions, write_mask_report
-from colpo_core.runs.outcome import Outcome, Reporting
+from colpo_core.runs.outcome import Fold, Outcome, Reporting
 from colpo_core.validation.cross_validation import with_views_of
 
 MEASURED = ("dice", "pixel_auroc", "peak_inside")
-SHARE_OF_MEMORY = 0.25
 _BATCH = (8, 64)
 _FILE = ["dataset", "path", "image_id", "mask"]
 

@@ -21,8 +21,8 @@ from colpo_core.models.views import counts, recognise_views
 from colpo_core.networks.hardware import Precision
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.pipeline.compute.pool import Row
+from colpo_core.runs.outcome import Fold
 
-Fold = tuple[int, int]  # the repeat, and the fold within it
 SIDE = 112  # of the square on which maps and masks are compared
 _IMAGES_AT_ONCE = 8
 

@@ -33,7 +33,6 @@ class Tuned:
     weight: np.ndarray  # from their descriptor to the grade
     bias: float
     grades: np.ndarray  # of the rows that were to be scored
-    losses: list[float]
     resumed: int  # after so many batches
 
 
@@ -99,4 +98,4 @@ def tune_fold(
         if (number + 1) * PROGRESS_STEPS // len(batches) > number * PROGRESS_STEPS // len(batches):
             report({"loss": tuner.losses[number]})
     state = {name: value.numpy(force=True) for name, value in network.tuned_state().items()}
-    return Tuned(state, *tuner.linear(), tuner.predict(scored), tuner.losses, resumed)
+    return Tuned(state, *tuner.linear(), tuner.predict(scored), resumed)

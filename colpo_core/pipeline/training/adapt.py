@@ -8,7 +8,7 @@ from typing import Literal
 
 import pandas as pd
 
-from colpo_core.cohorts.cohort import Cohort
+from colpo_core.cohorts.cohort import NO_OTHER_VIEW, Cohort
 from colpo_core.cohorts.experiment import Experiment, require_patients
 from colpo_core.cohorts.patients import count_patients, grouped, is_reserved
 from colpo_core.cohorts.selection import RESERVED, Question, cohort_for_model
@@ -16,6 +16,7 @@ from colpo_core.errors import UserError
 from colpo_core.evaluation.intervals import Estimate
 from colpo_core.evaluation.scoring import score
 from colpo_core.models.classifier import Classifier
+from colpo_core.models.clinical import clinical_scores
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.extraction.extract import Extracted
 from colpo_core.pipeline.learners.adaptation import Adapter
@@ -75,7 +76,7 @@ def adapt(
         question = Question(target or parent.classifier.target.name, where, classes, None, patient_label, grade)
         cohort = cohort_for_model(opened, catalog, images, question, parent.classifier.target, barred)
         cohort = replace(cohort, reserved=count_patients(images[barred[RESERVED]]))
-        cohort = cohort.in_views(parent.classifier.views, "The model was trained on no other.")
+        cohort = _with_usable_values(cohort.in_views(parent.classifier.views, NO_OTHER_VIEW), parent.classifier)
         _require_enough(cohort)
         experiment = Experiment.plan(cohort, recipe)
         inherited = parent.uri.split("/")[1] if parent.uri.startswith("models:/") else None
@@ -106,18 +107,16 @@ def _recipe(parent: Loaded, settings: Settings) -> Recipe:
     return new
 
 
+def _with_usable_values(cohort: Cohort, parent: Classifier) -> Cohort:
+    """Without the images that the model would decline for a clinical value, such as a category that it never saw."""
+    values = cohort.cases([column.name for column in parent.clinical]).clinical
+    faults = pd.Series(clinical_scores(parent.clinical, values, parent.state)[1], cohort.images.index, object)
+    return cohort.keeping(faults.isna(), "a clinical value that the model cannot use")
+
+
 def _require_enough(cohort: Cohort) -> None:
-    groups = cohort.images.fold_group
-    needs = f"adapting needs {LEAST_PATIENTS} in all, and"
-    least = LEAST_IN_A_CLASS if groups.nunique() >= LEAST_PATIENTS else None
-    if least is None:
-        counts = groups.groupby(cohort.images.label).nunique().reindex(cohort.target.classes, fill_value=0)
-        numbers = ", ".join(f"{name}: {count}" for name, count in counts.items())
-        raise UserError(
-            f'Too few patients for "{cohort.target.name}" ({numbers}): {needs} at least {LEAST_IN_A_CLASS} in each '
-            f"class. {_MORE}"
-        )
-    require_patients(cohort.labels, groups.to_numpy(), cohort.target, least, needs, _MORE)
+    groups, needs = cohort.images.fold_group, f"adapting needs {LEAST_PATIENTS} in all, and"
+    require_patients(cohort.labels, groups.to_numpy(), cohort.target, LEAST_IN_A_CLASS, needs, _MORE, LEAST_PATIENTS)
 
 
 def _before(parent: Classifier, validated: Validated) -> pd.DataFrame:

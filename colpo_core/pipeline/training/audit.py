@@ -17,6 +17,7 @@ from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.learners.learner import extract_for, learner_for
 from colpo_core.pipeline.training.train import CohortOptions
 from colpo_core.recipes.loading import RecipeLike, Settings, load_recipe
+from colpo_core.recipes.schema import TunedRecipe
 from colpo_core.registry.runs import start_run
 from colpo_core.runs.record import lineage, reachable_tracking, recipe_to_log
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
@@ -58,6 +59,8 @@ def audit(
     learner, variations = learner_for(cohort, chosen), chosen.stored_augmentation[1]
     if not isinstance(learner, Fitter) or cohort.grade_was_asked or len(cohort.extra):
         raise UserError("The audit follows the papers, which learn classes alone: no masks, --grade or --also.")
+    if isinstance(chosen, TunedRecipe):
+        raise UserError("The recipe tuned augments while it trains, so it has no pool to split. Audit another recipe.")
     pool = augmented(examples_of(cohort), True, variations if variations > 1 else PAPERS_VARIATIONS)
     true, patients = pool.label.to_numpy(), pool.fold_group.to_numpy()
     labellings = [true, *(shuffle_labels(true, patients, chosen.seed + n) for n in range(shuffles))]
