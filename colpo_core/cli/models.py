@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 def _show_predictions(rows: list[Prediction]) -> str:
     columns = ["path", "label", "probabilities", "reason"] + ["view"] * any(row.view for row in rows)
     columns += ["case", "case_label", "case_probabilities"] * any(row.case not in (None, row.path) for row in rows)
+    if all(row.case == row.path for row in rows):  # fused
+        columns[0] = "case"
     return table([{name: getattr(row, name) for name in columns} for row in rows])
 
 
@@ -48,7 +50,7 @@ def predict(clinical: tuple[str, ...], **arguments: Any) -> list[Prediction]:
 
 def _show_evaluated(result: Evaluated) -> str:
     seen = f", without {counted(result.overlap, 'patient')} that the model has seen" * bool(result.overlap)
-    title = f"{result.target} in {result.dataset}{seen}:"
+    title = f"{result.column} in {result.dataset}{seen}:"
     return "\n".join(map(printable, [show_classes(result), title, *show_scores(result), *closing(result)]))
 
 

@@ -101,6 +101,7 @@ def show_trained(result: Trained, more: Sequence[str] = ()) -> str:
     else:
         rows = [{"metric": name, "per patient (95% interval)": str(one)} for name, one in result.metrics.items()]
         lines += [f"{result.target}, on held-out patients:", *table(rows).splitlines()]
+    lines += [f"{counted(count, 'patient')} of {name} helped to train." for name, count in result.also.items()]
     lines += [f"AUROC in {name}: {metrics['auroc']}." for name, metrics in result.by_dataset.items()]
     if result.clinical_only:
         lines.append(f"AUROC of the clinical columns alone: {result.clinical_only['auroc']}.")
@@ -138,8 +139,9 @@ def train(datasets: tuple[str, ...], **arguments: Any) -> Trained:
 
 def _show_adapted(result: Adapted) -> str:
     names = ("auroc", "sensitivity", "specificity")
-    rows = [{"metric": name, "before": str(result.before[name]), "after": str(result.metrics[name])} for name in names]
-    return show_trained(result, ["", f"Beside {result.parent}, on the same patients:", *table(rows).splitlines()])
+    rows = [{"metric": name, "before": str(result.before[name]), "after": str(result.after[name])} for name in names]
+    title = f"Against {result.column} and beside {result.parent}, on the patients that both answered:"
+    return show_trained(result, ["", title, *table(rows).splitlines()])
 
 
 @command(_show_adapted)
@@ -162,7 +164,7 @@ def adapt(**arguments: Any) -> Adapted:
 
 @command(show_trained)
 @click.argument("run_id")
-@model_name_option
+@click.option("--model-name", help="The registered name. Default: that of the run's model.")
 @anonymous_option
 @study_options
 def repeat(**arguments: Any) -> Trained:

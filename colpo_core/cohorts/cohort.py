@@ -51,6 +51,10 @@ class Cohort:
         return "+".join(self.datasets or self.sources)
 
     @property
+    def label_name(self) -> str:
+        return self.label_column or self.target.name
+
+    @property
     def synthetic(self) -> bool:
         return any(photos.description.synthetic for photos in self.sources.values())
 
@@ -71,7 +75,7 @@ class Cohort:
 
     def column(self, name: str) -> pd.Series:
         """Another label of each image, to use as an input or as its fold."""
-        if (stored := label_name(name, self.columns, self.name)) == (self.label_column or self.target.name):
+        if (stored := label_name(name, self.columns, self.name)) == self.label_name:
             raise UserError(f'"{name}" is the target, so it cannot also be an input or the fold. Name another column.')
         values = self.columns[stored].reindex(pd.MultiIndex.from_frame(self.images[["dataset", "path"]]))
         return values.set_axis(self.images.index)

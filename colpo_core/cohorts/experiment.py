@@ -135,8 +135,10 @@ def _deal(cohort: Cohort, recipe: Recipe, seed: int) -> np.ndarray:
             f'The column "{given.name}" puts a patient, or patients who share a photo, into several folds: '
             f"{quoted(divided.unique())}. Give them one fold."
         )
-    # A woman who was seen at two sites or in two datasets counts for the first.
-    return folds.transform("min").to_numpy()
+    first = folds.transform("min")  # a woman who was seen at two sites or in two datasets counts for the first
+    if first.nunique() < 2:
+        raise UserError(f'Every patient is also in "{min(given, key=natural_key)}", so nobody can be held out from it.')
+    return first.to_numpy()
 
 
 def examples_of(cohort: Cohort) -> pd.DataFrame:

@@ -1,13 +1,14 @@
 """Image files that are in no dataset, with the cases and views that a sheet or a pattern gives them."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from colpo_core.datasets.cells import SHEET_SUFFIXES
+from colpo_core.datasets.dicom_headers import read_identities
 from colpo_core.datasets.patients import assign_stated
-from colpo_core.datasets.rows import NONE, Listing, Options, Photo
+from colpo_core.datasets.rows import NONE, LeftOut, Listing, Options, Photo
 from colpo_core.datasets.source import read_source
 from colpo_core.datasets.tree import Tree, list_folder
 from colpo_core.errors import UserError
@@ -73,7 +74,7 @@ def described_files(images: Images, options: Options) -> list[ImageFile]:
             naming |= {file.path: given for file in files}
     if not found:
         raise UserError("No image was found. Give image files, folders of them, or a sheet with a path column.")
-    return _namesakes_apart(list(found.values()), naming)
+    return _with_dicom_cases(_namesakes_apart(list(found.values()), naming))
 
 
 def _namesakes_apart(files: list[ImageFile], naming: dict[str, str]) -> list[ImageFile]:
@@ -87,6 +88,30 @@ def _namesakes_apart(files: list[ImageFile], naming: dict[str, str]) -> list[Ima
     ]
 
 
+def _with_dicom_cases(files: list[ImageFile]) -> list[ImageFile]:
+    """One folder of DICOM files may hold several women. Anonymisers reuse identifiers, so no case spans folders."""
+    folders: dict[Location, list[Photo]] = defaultdict(list)
+    for file in files:
+        if not (file.case or file.fault):
+            folders[file.location.parent].append(Photo(Listed(file.location.name, 0, 0)))
+    named = {
+        folder / name: identity
+        for folder, photos in folders.items()
+        for name, identity in read_identities(Tree(folder, []), photos).items()
+        if identity[0]
+    }
+    return [
+        replace(file, case=_joined(file.path.rpartition("/")[0], *named[file.location]))
+        if file.location in named
+        else file
+        for file in files
+    ]
+
+
+def _joined(*parts: str | None) -> str:
+    return "/".join(filter(None, parts))
+
+
 def _given(images: Images) -> list[str]:
     return list(map(str, [images] if isinstance(images, str | os.PathLike) else images))
 
@@ -98,7 +123,17 @@ def _listed(listing: Listing, folder: str) -> list[ImageFile]:
         return f"{folder.rstrip('/')}/{path}" if folder else path, listing.root / path
 
     def case(photo: Photo) -> str | None:
-        return photo.patient and "/".join(filter(None, (photo.site, photo.patient, photo.visit)))
+        return photo.patient and _joined(photo.site, photo.patient, photo.visit)
+
+    visits = defaultdict(set)
+    for photo in listing.photos:
+        visits[photo.site, photo.patient].add(case(photo))
+
+    def case_of_missing(left: LeftOut) -> str | None:
+        """The visit is not known, unless she has just one."""
+        hers = visits[left.site, left.patient]
+        return left.patient and (next(iter(hers)) if len(hers) == 1 else _joined(left.site, left.patient))
 
     files = [ImageFile(*located(one.path), case(one), one.view, one.labels) for one in listing.photos]
-    return files + [ImageFile(*located(path), fault=left.reason) for path, left in listing.left_out.items()]
+    left = listing.left_out.items()
+    return files + [ImageFile(*located(path), case_of_missing(one), fault=one.reason) for path, one in left]

@@ -19,12 +19,12 @@ _ANONYMISED = re.compile(r"anon(ymous|ymi[sz]ed)?|none|removed|0+")
 
 def assign_from_headers(listing: Listing, tree: Tree, each_image_a_patient: bool) -> bool:
     """Name the patients of the DICOM files. Returns whether the headers now account for all the photos."""
-    return _assign(listing, tree, _read_identities(tree, listing.photos), each_image_a_patient)
+    return _assign(listing, tree, read_identities(tree, listing.photos), each_image_a_patient)
 
 
 def match_by_headers(listing: Listing, tree: Tree, rows: list[Record]) -> None:
     """For a sheet with no paths: use the headers if it names their patients, and their dates if it names those."""
-    identities = _read_identities(tree, listing.photos)
+    identities = read_identities(tree, listing.photos)
 
     def is_in_sheet(role: str, at: int) -> bool:
         written = {loosely(role, row.facts[role]) for row in rows if role in row.facts}
@@ -53,7 +53,7 @@ def _assign(listing: Listing, tree: Tree, identities: dict[str, Identity], each_
     return True
 
 
-def _read_identities(tree: Tree, photos: list[Photo]) -> dict[str, Identity]:
+def read_identities(tree: Tree, photos: list[Photo]) -> dict[str, Identity]:
     """The patient and the study date of each DICOM file among the photos, by its path."""
     paths = [
         photo.path for photo in photos if posixpath.splitext(photo.path)[1].lower() not in SUFFIXES - DICOM_SUFFIXES

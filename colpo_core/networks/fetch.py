@@ -35,7 +35,7 @@ def fetch_weights(backbone: str, download: bool = True) -> Weights:
         )
     file = file or _download(card)
     if not file.is_file():
-        raise UserError(f"There is no weights file {file}. Check the path after {name}=.")
+        raise UserError(f"There is no weights file {file}. Put it there, or correct the path after {name}=.")
     sha256 = file_hash(file)
     _check_listed(file, sha256)
     return Weights.from_json(card | {"sha256": sha256, "ranges": ()}, file)

@@ -237,7 +237,10 @@ class Findings:
         told = self.site_probe
         if known and known.sites is not None and known.groups is not None:
             told = site_from_features(known.vectors, known.sites, known.groups)
-        return SiteCheck(told, *label_from_site(*(patients[c].to_numpy() for c in ("label", "site", "fold_group"))))
+        alone, p_value = label_from_site(*(patients[c].to_numpy() for c in ("label", "site", "fold_group")))
+        if "site" in self.subgroups:  # a page gives one figure for it
+            alone = self.subgroups["site"].aurocs["alone"].value
+        return SiteCheck(told, alone, p_value)
 
     @property
     def declined(self) -> dict[str, int]:

@@ -58,7 +58,7 @@ class Groups:
         return bool(self.counts[level].min() < FEW)
 
     def is_hidden(self, level: int) -> bool:
-        return SMALL_CELL in self.cells[level]
+        return not {SMALL_CELL, HIDDEN_CELL}.isdisjoint(self.cells[level])  # its scores would give the counts away
 
     @cached_property
     def metrics(self) -> list[dict[str, Estimate]]:

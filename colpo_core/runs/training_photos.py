@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from colpo_core.cohorts.cohort import Cohort
 from colpo_core.cohorts.identity import WHO, is_known, shares_identifiers
-from colpo_core.cohorts.patients import grouped
+from colpo_core.cohorts.patients import count_patients, grouped
 from colpo_core.errors import UserError
 from colpo_core.imaging.duplicates import near_copies
 from colpo_core.registry.loading import Loaded
@@ -60,3 +60,11 @@ def seen_by(workspace: Workspace, model: Loaded, dataset: Dataset, images: pd.Da
             "are in the model's own workspace. Work there, or ingest with --no-shared-ids to go by photos."
         )
     return is_known(workspace, pd.concat(known).reindex(columns=WHO), images, copies)
+
+
+def require_unseen(seen: pd.Series, images: pd.DataFrame, dataset: str) -> None:
+    if seen.all():
+        raise UserError(
+            f"The model has seen all {count_patients(images)} patients of {dataset}. Name a dataset of others, "
+            "or keep patients aside with `colpo reserve` and train again."
+        )

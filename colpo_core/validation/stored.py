@@ -110,8 +110,8 @@ def stored_findings(
     record, table = read_run(workspace, run_id, PREDICTIONS)
     if not len(table):
         raise UserError(
-            f"Run {run_id} has no predictions of classes: it trained a segmentation head, or its patients were "
-            "deleted. Name a run of `colpo train`, `evaluate` or `score`."
+            f"Run {run_id} has no scored predictions of classes: it answered unlabelled photos or trained a "
+            "segmentation head, or its patients were deleted. Name a run of `colpo train`, `evaluate` or `score`."
         )
     experiment = stored_experiment(workspace, run_id)[1]
     cohort = experiment.cohort
@@ -129,7 +129,7 @@ def stored_findings(
     )
     if not len(findings.first_cases):
         raise UserError(f"Every patient that run {run_id} answered has been deleted, so there is nothing to report.")
-    changed = () if record.label_notices else _changed_labels(findings, record.label_column or cohort.target.name)
+    changed = () if record.label_notices else _changed_labels(findings, cohort.label_name)
     notices = (*((claim, grounds) for claim, grounds in record.notices), *changed)
     return replace(findings, notices=notices, left_out_cases=record.left_out_cases)
 

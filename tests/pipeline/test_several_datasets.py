@@ -10,9 +10,7 @@ import pytest
 from PIL import Image
 
 from colpo_core.cohorts.experiment import Experiment
-from colpo_core.cohorts.files import described_files
 from colpo_core.cohorts.selection import Question, resolve_cohort
-from colpo_core.datasets.rows import Options
 from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 from colpo_core.imaging.synthetic import write_synthetic
@@ -111,9 +109,3 @@ def test_deleting_a_woman_names_her_other_datasets_and_their_models(copied, tmp_
     colpo("ingest", sheet, "--name", "north", "--shared-ids", *where)
     preview = colpo("delete", "north", "--patient", "P0001", *where)
     assert (preview["elsewhere"], preview["models"]) == ({"clinic": ["P0001"]}, ["models:/clinic-finding/1"])
-
-
-def test_namesakes_in_two_sheets_are_two_cases(tmp_path):
-    sheets = [other_camera(tmp_path / name, 2, seed) for seed, name in enumerate(("north", "south"))]
-    assert {file.case for file in described_files(sheets[0], Options())} == {"P0001", "P0002"}
-    assert len({file.case for file in described_files(sheets, Options())}) == 4

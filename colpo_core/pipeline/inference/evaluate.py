@@ -13,7 +13,6 @@ from colpo_core.cohorts.experiment import Experiment, require_patients
 from colpo_core.cohorts.patients import count_patients, grouped
 from colpo_core.cohorts.selection import Question, cohort_for_model
 from colpo_core.datasets.rows import NONE
-from colpo_core.errors import UserError
 from colpo_core.evaluation.intervals import Estimate
 from colpo_core.pipeline.compute import cluster
 from colpo_core.pipeline.learners.readings import answer_catalogued
@@ -24,7 +23,7 @@ from colpo_core.runs.camera import camera_notice
 from colpo_core.runs.outcome import Reporting, outcome_of
 from colpo_core.runs.predictions import require_answers, with_answers
 from colpo_core.runs.record import reachable_tracking, record_run
-from colpo_core.runs.training_photos import SEEN, seen_by
+from colpo_core.runs.training_photos import SEEN, require_unseen, seen_by
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 from colpo_core.validation.findings import findings_of, study_of
@@ -37,6 +36,7 @@ class Evaluated:
     report: str
     dataset: str
     target: str
+    column: str  # that held the labels
     classes: tuple[str, ...]
     positive: str | None
     ordered: bool
@@ -69,11 +69,7 @@ def evaluate(
     catalog = read_dataset(opened, dataset)
     with open_model(opened, model) as loaded:
         classifier, recipe, images = loaded.classifier, loaded.class_recipe(), grouped(opened, [catalog])
-        if (seen := seen_by(opened, loaded, catalog, images)).all():
-            raise UserError(
-                f"The model has seen all {count_patients(images)} patients of {dataset}. Evaluate it on others, "
-                "or keep patients aside with `colpo reserve` and train again."
-            )
+        require_unseen(seen := seen_by(opened, loaded, catalog, images), images, dataset)
         question = Question(target or classifier.target.name, where, classes, None, patient_label, NONE)
         cohort = cohort_for_model(opened, catalog, images, question, classifier.target, {SEEN: seen})
         cohort = _scorable(cohort.in_views(classifier.views, NO_OTHER_VIEW))
@@ -102,6 +98,7 @@ def evaluate(
         report=report,
         dataset=dataset,
         target=cohort.target.name,
+        column=cohort.label_name,
         classes=cohort.target.classes,
         positive=cohort.target.positive,
         ordered=cohort.target.ordered,

@@ -14,7 +14,7 @@ from colpo_core.cohorts.patients import count_patients, grouped, is_reserved
 from colpo_core.cohorts.selection import RESERVED, Question, cohort_for_model
 from colpo_core.errors import UserError
 from colpo_core.evaluation.intervals import Estimate
-from colpo_core.evaluation.scoring import score
+from colpo_core.evaluation.scoring import in_common, scored
 from colpo_core.models.classifier import Classifier
 from colpo_core.models.clinical import clinical_scores
 from colpo_core.pipeline.compute import cluster
@@ -31,7 +31,7 @@ from colpo_core.report.redact import model_without_path
 from colpo_core.runs.outcome import Reporting
 from colpo_core.runs.predictions import with_answers
 from colpo_core.runs.record import model_name_for, reachable_tracking
-from colpo_core.runs.training_photos import SEEN, seen_by
+from colpo_core.runs.training_photos import SEEN, require_unseen, seen_by
 from colpo_core.store.catalog import read_dataset
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 from colpo_core.validation.cross_validation import Validated, validate
@@ -45,7 +45,9 @@ _MORE = "Label more patients; those that the model has seen and those that are r
 @dataclass(frozen=True)
 class Adapted(Trained):
     parent: str
-    before: dict[str, Estimate]  # of the parent, on the same patients and folds
+    column: str  # that held the labels
+    before: dict[str, Estimate]  # of the parent, on the patients that both models answered
+    after: dict[str, Estimate]  # of the adapted model, on those
     overlap: int  # patients left out because the parent had seen them
 
 
@@ -73,6 +75,7 @@ def adapt(
     with open_model(opened, model) as parent:
         recipe, images = _recipe(parent, settings), grouped(opened, [catalog])
         barred = {SEEN: seen_by(opened, parent, catalog, images), RESERVED: is_reserved(opened, images)}
+        require_unseen(barred[SEEN], images, dataset)
         question = Question(target or parent.classifier.target.name, where, classes, None, patient_label, grade)
         cohort = cohort_for_model(opened, catalog, images, question, parent.classifier.target, barred)
         cohort = replace(cohort, reserved=count_patients(images[barred[RESERVED]]))
@@ -93,7 +96,10 @@ def adapt(
             outcome = replace(outcome, parent=parent, feature_sets=[one.id for one in reader.feature_sets])
             extracted = Extracted(dataset, [], reader.extracted, len(cohort.images) - reader.extracted, 0)
             trained = registered(run, outcome, name, extracted)
-    return Adapted(**vars(trained), parent=parent.uri, before=score(before, cohort.target), overlap=overlap)
+    assert outcome.findings
+    both = in_common(scored(before, cohort.target), outcome.findings.cases)
+    old, new = (one.metrics(cohort.target.positive_number) for one in both)
+    return Adapted(**vars(trained), parent=parent.uri, column=cohort.label_name, before=old, after=new, overlap=overlap)
 
 
 def _recipe(parent: Loaded, settings: Settings) -> Recipe:

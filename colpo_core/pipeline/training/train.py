@@ -50,6 +50,7 @@ class Trained:
     positive: str | None
     ordered: bool  # whether the classes go from mildest to gravest
     grade: tuple[str, ...]  # the columns that the model was fitted to, if not the classes themselves
+    also: dict[str, int]  # by dataset, the patients who only helped to train
     recipe: str
     clinical: tuple[str, ...]
     threshold: float | None  # of the positive class's probability, if a sensitivity was asked for
@@ -127,6 +128,7 @@ def registered(run: Run, outcome: Outcome, name: str, extracted: Extracted) -> T
         positive=target.positive,
         ordered=target.ordered,
         grade=cohort.grades,
+        also={str(name): own.fold_group.nunique() for name, own in cohort.extra.groupby("dataset")},
         recipe=recipe.name,
         clinical=recipe.clinical,
         threshold=findings.threshold if findings else None,

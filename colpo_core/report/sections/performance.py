@@ -100,6 +100,8 @@ def adaptation(findings: Findings, rows: Sequence[Sequence[Cell]] = ()) -> Table
         before, after = in_common(scored(findings.before, findings.target), findings.cases)
         rows, unanswered = _side_by_side(findings, before, after), findings.cases.case_count - after.case_count
         note += f" The parent declined {findings.counted(unanswered)} that this one answers." * bool(unanswered)
+    else:
+        note += " It stands as first reported, with any patient who was deleted since."
     header = ["Metric", "Before", "After", "Change"]
     return Table(header, rows, "adaptation", "Before and after adapting.", note, signed=[3], style="inline")
 
