@@ -71,13 +71,11 @@ class PooledClassifier(Classifier):
         if recipe.model == "ridge":
             yield (
                 "The classifier was a ridge regression in which every patient weighed the same, with a penalty of "
-                f"{tried} times the number of features. Unless it was fitted to a grade, so did every class"
-                + (
-                    ", and its targets lay half way between class indicators and ranks."
-                    if target.ordered and len(target.classes) > 2
-                    else "."
-                )
+                f"{tried} times the number of features."
             )
+            halfway = ", and the targets lay half way between class indicators and ranks"
+            graded = target.ordered and len(target.classes) > 2
+            yield f"Where there was no grade to learn, the classes weighed the same{halfway * graded}."
         else:
             yield f"The classifier was a linear support vector machine with C = {tried}."
         if len(values) > 1:

@@ -111,3 +111,8 @@ def _scoring(findings: Findings) -> Iterator[str]:
         "Intervals are at 95%, with the patient as the unit: Clopper-Pearson for proportions, and for the AUROC "
         "Newcombe's score interval, widened to DeLong's variance where that was larger."
     )
+    if findings.several_models:
+        yield (
+            "Folds share training patients, so that variance was multiplied by a factor that falls from 2 at an AUROC "
+            "of 0.5 to 1 at 0.9."
+        )
