@@ -134,5 +134,5 @@ def test_class_tokens_count_in_the_sum_and_have_no_position(fitted, seeded, plan
 
     tokens_only = fitted([VIT], 56, "tokens", photos=8)
     assert choose_methods(tokens_only) == [METHODS["ensemble"]]
-    with pytest.raises(UserError, match="no position"):
+    with pytest.raises(UserError, match="other than class tokens"):
         choose_methods(tokens_only, "gradcam")

@@ -26,10 +26,10 @@ def annocerv(shared_data, tmp_path_factory):
     return workspace, colpo_core.run(shared_data / "annocerv", target="swede_class", workspace=workspace)
 
 
-def test_the_score_is_near_chance_and_nothing_is_extracted_twice(annocerv):
+def test_the_score_is_that_of_the_manual_and_nothing_is_extracted_twice(annocerv):
     workspace, result = annocerv
     assert (result.images, result.patients, result.extracted, len(result.ingested.shared_photos)) == (297, 100, 280, 5)
-    assert 0.4 < result.metrics["auroc"].value < 0.68
+    assert result.metrics["auroc"].value == pytest.approx(0.68, abs=0.06)
     assert sum(result.declined.values()) <= 0.05 * 297
     assert colpo_core.extract("annocerv", workspace=workspace).extracted == 0
 
