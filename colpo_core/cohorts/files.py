@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from colpo_core.datasets.cells import SHEET_SUFFIXES
-from colpo_core.datasets.dicom_headers import read_identities
+from colpo_core.datasets.dicom_headers import Identity, read_identities
 from colpo_core.datasets.patients import assign_stated
 from colpo_core.datasets.rows import NONE, LeftOut, Listing, Options, Photo
 from colpo_core.datasets.source import read_source
@@ -89,17 +89,16 @@ def _namesakes_apart(files: list[ImageFile], naming: dict[str, str]) -> list[Ima
 
 
 def _with_dicom_cases(files: list[ImageFile]) -> list[ImageFile]:
-    """One folder of DICOM files may hold several women. Anonymisers reuse identifiers, so no case spans folders."""
+    """One folder of DICOM files may hold several visits. Anonymisers reuse identifiers, so no case spans folders."""
     folders: dict[Location, list[Photo]] = defaultdict(list)
     for file in files:
         if not (file.case or file.fault):
             folders[file.location.parent].append(Photo(Listed(file.location.name, 0, 0)))
-    named = {
-        folder / name: identity
-        for folder, photos in folders.items()
-        for name, identity in read_identities(Tree(folder, []), photos).items()
-        if identity[0]
-    }
+    named: dict[Location, Identity] = {}
+    for folder, photos in folders.items():
+        found = {folder / name: one for name, one in read_identities(Tree(folder, []), photos).items() if one[0]}
+        if len(set(found.values())) > 1:
+            named |= found
     return [
         replace(file, case=_joined(file.path.rpartition("/")[0], *named[file.location]))
         if file.location in named
