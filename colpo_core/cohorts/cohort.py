@@ -55,6 +55,11 @@ class Cohort:
         return self.label_column or self.target.name
 
     @property
+    def scored_target(self) -> Target:
+        """The target, named after the column that held the labels."""
+        return replace(self.target, name=self.label_name)
+
+    @property
     def synthetic(self) -> bool:
         return any(photos.description.synthetic for photos in self.sources.values())
 

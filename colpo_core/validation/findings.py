@@ -30,8 +30,7 @@ def held_out_predictions(experiment: Experiment, fits: list[Fit]) -> pd.DataFram
 
 def study_of(cohort: Cohort, reporting: Reporting) -> Study:
     """The patients' other labels. Asking early finds a mistyped option before the work is done."""
-    target = replace(cohort.target, name=cohort.label_name)
-    return load_study(cohort.workspace, cohort.images, target, reporting.study, *cohort.grades[:1])
+    return load_study(cohort.workspace, cohort.images, cohort.scored_target, reporting.study, *cohort.grades[:1])
 
 
 def findings_of(experiment: Experiment, predictions: pd.DataFrame, reporting: Reporting, **more: Any) -> Findings:
@@ -40,7 +39,7 @@ def findings_of(experiment: Experiment, predictions: pd.DataFrame, reporting: Re
     found = Findings(
         cohort.name,
         cohort.synthetic,
-        replace(cohort.target, name=cohort.label_name),
+        cohort.scored_target,
         experiment.recipe,
         experiment.dealt,
         cohort.left_out,
