@@ -20,7 +20,9 @@ from colpo_core.imaging.decode import SUFFIXES
 from colpo_core.imaging.preprocess import prepare
 from colpo_core.models.screening import Looks, fit_screening, reasons_to_decline
 from colpo_core.networks.backbone import Backbone
+from colpo_core.networks.batch import Batch
 from colpo_core.networks.descriptors import selected
+from colpo_core.networks.feeder import feeder_for
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.hardware import best_precision
 from colpo_core.networks.wide_shots import crop_wide_shots
@@ -74,9 +76,8 @@ def main(folder: Path, others: list[Path], recipe_name: str, every: int) -> None
         photos = [prepare(data, recipe.preprocessing) for data in files]
         if not isinstance(recipe, PooledRecipe):
             return Looks.of(photos)
-        photos = crop_wide_shots(photos, recipe.preprocessing, [backbone])
-        pooled = backbone.pool(np.stack([photo.pixels for photo in photos]))
-        return Looks.of(photos, selected(pooled, recipe.descriptor)[-1])
+        batch = crop_wide_shots(Batch(photos), recipe.preprocessing, [backbone], feeder_for("cpu"))
+        return Looks.of(batch.photos, selected(batch.pooled(backbone), recipe.descriptor)[-1])
 
     paths, _, groups = annocerv_photos(folder)
     folds, own = assign_folds(np.zeros_like(groups), groups, 5, seed=0), look(map(Path.read_bytes, paths))

@@ -112,7 +112,7 @@ def main(folder: Path, others_folder: Path) -> None:
     backbone, patches, shares = Backbone(weights, SIDE, "fp32"), [], []
     for number in range(SCENES + GENERATED):
         pixels, share = example(random, photos, others) if number < SCENES else generated(number)
-        maps = np.vstack([x[0].flatten(1) for x, _ in backbone.blocks(pixels[None])[cervix.BLOCKS]])
+        maps = np.vstack([x[0].reshape(len(x[0]), -1) for x, _ in backbone.blocks(pixels[None])[cervix.BLOCKS]])
         chosen = drawn.choice(GRID**2, PATCHES, replace=False)
         patches.append(maps.T[chosen])
         shares.append(share.ravel()[chosen])

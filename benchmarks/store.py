@@ -40,7 +40,7 @@ def write(folder: Path, count: int) -> float:
     import pyarrow as pa
 
     from colpo_core.networks.descriptors import Pooled
-    from colpo_core.pipeline.extraction.extract import CPU_SHARD
+    from colpo_core.pipeline.extraction.extract import CPU_LOT
     from colpo_core.pipeline.extraction.sets import feature_sets
     from colpo_core.recipes.loading import load_recipe
     from colpo_core.store.catalog import Dataset, Description, revise_dataset
@@ -59,8 +59,8 @@ def write(folder: Path, count: int) -> float:
     declare(workspace, feature_set)
     ledger = feature_ledger(workspace, feature_set.id)
     writer = FeatureWriter(ledger, ledger.snapshot())
-    for start in range(0, count, CPU_SHARD[1]):
-        keys = keys_of(ids[start : start + CPU_SHARD[1]])
+    for start in range(0, count, CPU_LOT[1]):
+        keys = keys_of(ids[start : start + CPU_LOT[1]])
         pooled = [Pooled(*random.random((2, len(keys), width), np.float32), None) for width in WIDTHS]
         keys = keys.append_column("has_cervix", pa.nulls(len(keys), pa.bool_()))
         writer.commit(parts_of(keys, pooled, random.random((len(keys), 4), np.float32)), "job")

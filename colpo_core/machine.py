@@ -20,6 +20,12 @@ def usable_cores() -> int:
     return min(cores)
 
 
+def compute_threads() -> int:
+    """How many threads a network may use. Ray and colpo's workers set OMP_NUM_THREADS to their share."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return int(given) if given.isdecimal() and int(given) else usable_cores()
+
+
 def usable_memory() -> int:
     """Bytes: the machine's memory, or the lowest limit of this process's cgroups."""
     files = (folder / name for folder in _cgroups("memory") for name in ("memory.max", "memory.limit_in_bytes"))

@@ -11,7 +11,7 @@ THRESHOLDS = (0.3, 0.5, 0.6)
 def gradcam(subject: Subject) -> Attribution:
     """From 0 to 1."""
     grids = []
-    for activations, gradients in _activations_and_gradients(subject):
+    for activations, gradients in subject.classifier.gradients(subject.pixels, subject.contrast):
         grid = np.tensordot(gradients.mean(axis=(1, 2)), activations, 1)
         grids.append(_as_pooled(grid, gradients) if subject.classifier.centred else grid)
     return Attribution(normalised(blended(grids, subject.size).clip(min=0)), thresholds=THRESHOLDS)
@@ -24,14 +24,3 @@ def _as_pooled(grid: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """
     cells = np.abs(gradients).sum(axis=0) + 1e-30
     return (grid - np.average(grid, weights=cells)) * cells / cells.mean()
-
-
-def _activations_and_gradients(subject: Subject) -> list[tuple[np.ndarray, np.ndarray]]:
-    import torch
-
-    maps, rest = subject.classifier.last_maps(subject.pixels[None])
-    maps = [one.detach().requires_grad_() for one in maps]
-    with torch.enable_grad():
-        logits = rest(maps)[0]
-        gradients = torch.autograd.grad(logits @ logits.new_tensor(subject.contrast), maps)
-    return [(a[0].numpy(force=True), g[0].numpy(force=True)) for a, g in zip(maps, gradients, strict=True)]

@@ -1,16 +1,13 @@
 """The score of a linear head on pooled features, split exactly by block and position."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
 from colpo_core.explanations.maps import blended
 from colpo_core.explanations.subject import Attribution, Subject
-from colpo_core.models.pooled import PooledClassifier
-
-if TYPE_CHECKING:
-    from colpo_core.models.pooled import Term
+from colpo_core.models.pooled import PooledClassifier, Term
 
 _RIM = 0.03  # of the side
 
@@ -28,16 +25,16 @@ def evidence(subject: Subject) -> Attribution:
     for term, grid in zip(terms, grids, strict=True):
         shares[f"{term.backbone} block {term.block}"] += float(grid.sum())
     each = (sum(shares.values()) + bias) / len(terms)
-    levelled = [grid + term.cells[0].numpy() * (each - grid.sum()) for term, grid in zip(terms, grids, strict=True)]
+    levelled = [grid + term.cells[0] * (each - grid.sum()) for term, grid in zip(terms, grids, strict=True)]
     return Attribution(blended(levelled, subject.size), shares={**shares, "bias": bias})
 
 
-def _by_position(term: "Term", contrast: np.ndarray) -> np.ndarray:
-    weight = contrast @ term.weight.numpy()
+def _by_position(term: Term, contrast: np.ndarray) -> np.ndarray:
+    weight = contrast @ term.weight
     channels, height, width = term.activations.shape[1:]
-    activations = term.activations[0].numpy().reshape(channels, -1)
+    activations = term.activations[0].reshape(channels, -1)
     if term.pooling != "gmp":
-        return (weight @ activations).reshape(height, width) * term.cells[0].numpy()
+        return (weight @ activations).reshape(height, width) * term.cells[0]
     # Cells that tie for a channel's maximum share its contribution.
     most = activations.max(axis=1)
     winners = activations == most[:, None]

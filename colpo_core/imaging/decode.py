@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from colpo_core.imaging.colour import conversion_of
 from colpo_core.imaging.formats import TOO_LARGE, BadImage, check_size, format_of, why_no_image
-from colpo_core.imaging.jpeg_ending import with_end_marker
+from colpo_core.imaging.jpeg_ending import END, with_end_marker
 
 DICOM_SUFFIXES = frozenset({".dcm", ".dicom"})
 SUFFIXES = DICOM_SUFFIXES | {
@@ -21,6 +21,7 @@ SUFFIXES = DICOM_SUFFIXES | {
 }
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF")
+_MOST_PLAIN_PIXELS = 2_100_000  # a CPU skips most of a larger photo's pixels, and a GPU cannot
 _PNG_BIT_DEPTH_OFFSET = 24
 _PNG_METADATA = (b"eXIf", b"exif", b"adobe.xmp")
 
@@ -37,6 +38,27 @@ class Header(NamedTuple):
     height: int
     orientation: int  # EXIF's; 1 where the stored pixels are upright
     recoloured: bool  # it declares another colour space than sRGB, and `decode` converts it
+
+
+class PlainJpeg(NamedTuple):
+    """A small JPEG that needs only decoding: baseline, whole, upright and sRGB. A GPU can take it."""
+
+    content: np.ndarray  # the file's bytes
+    reduction: int  # by which `decode` would shrink each side
+
+
+def plain_jpeg(data: bytes, at_least: int) -> PlainJpeg | None:
+    """None also for a file that `decode` would not shrink, since decoders differ in how they enlarge its colours."""
+    if format_of(data) != "JPEG" or not data.endswith(END):
+        return None
+    with _reading():
+        header = _header(image := _open(data), data)
+        image.draft(None, (at_least, at_least))
+    odd = image.mode != "RGB" or image.info.get("progressive") or image.info.get("adobe_transform") == 0
+    if odd or header.orientation != 1 or header.recoloured or header.width * header.height > _MOST_PLAIN_PIXELS:
+        return None
+    reduction = round(header.width / image.width)
+    return PlainJpeg(np.frombuffer(bytearray(data), np.uint8), reduction) if reduction > 1 else None
 
 
 def read_header(data: bytes) -> Header:

@@ -1,7 +1,7 @@
 """From the bytes of a photo to the square of pixels that a network sees."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,6 +18,7 @@ VERSION = 1
 
 Box = tuple[float, float, float, float]
 WHOLE_FRAME: Box = (0.0, 0.0, 1.0, 1.0)
+Source = bytes | Callable[[], bytes]  # a file's content, or what reads it
 Region = Literal["whole", "auto", "crop", "mask"]
 
 _DENOISING_STRENGTH = 3
@@ -45,20 +46,17 @@ class Prepared:
     """The median RGB, from 0 to 1, of the middle half of each side, also before masking."""
     cervix: float = math.nan
     """How much of the frame's centre the cervix probe takes for cervix, from 0 to 1. NaN where it did not run."""
-    source: bytes = field(default=b"", repr=False)
+    source: Source = field(default=b"", repr=False)
     """The file, while it may still be cropped."""
+
+
+def content(source: Source) -> bytes:
+    return source() if callable(source) else source
 
 
 def prepare(data: bytes, preprocessing: Preprocessing) -> Prepared:
     """Decode, crop or mask, resize and denoise one photo. Raises BadImage."""
-    return prepare_all(data, [preprocessing])[0]
-
-
-def prepare_all(data: bytes, preprocessings: Sequence[Preprocessing]) -> list[Prepared]:
-    """`prepare` for each setting. Settings that need the same resolution share one decode."""
-    decoded = {side: decode(data, at_least=side) for side in set(map(_side_needed, preprocessings))}
-    prepared = {each: _prepare(decoded[_side_needed(each)], each, data) for each in set(preprocessings)}
-    return [prepared[each] for each in preprocessings]
+    return prepare_decoded(decode(data, at_least=_side_needed(preprocessing)), preprocessing, data)
 
 
 def prepare_part(data: bytes, preprocessing: Preprocessing, box: Box) -> Prepared:
@@ -67,14 +65,16 @@ def prepare_part(data: bytes, preprocessing: Preprocessing, box: Box) -> Prepare
     size = np.tile(photo.shape[1::-1], 2)
     edges = np.r_[np.floor(box * size)[:2], np.ceil(box * size)[2:]].clip(0, size).astype(int)
     left, top, right, bottom = edges
-    return _prepare(photo[top:bottom, left:right], preprocessing, data, tuple((edges / size).tolist()))
+    return prepare_decoded(photo[top:bottom, left:right], preprocessing, data, tuple((edges / size).tolist()))
 
 
 def _side_needed(preprocessing: Preprocessing) -> int:
     return preprocessing.size * (2 if preprocessing.region == "crop" else 1)
 
 
-def _prepare(photo: np.ndarray, preprocessing: Preprocessing, data: bytes, box: Box = WHOLE_FRAME) -> Prepared:
+def prepare_decoded(
+    photo: np.ndarray, preprocessing: Preprocessing, data: bytes = b"", box: Box = WHOLE_FRAME
+) -> Prepared:
     size, source = preprocessing.size, data if preprocessing.region == "auto" else b""
     region = cervix_region(photo) if preprocessing.region in ("crop", "mask") else None
     if region and region.visible and preprocessing.region == "crop":

@@ -9,11 +9,11 @@ import math
 import os
 import re
 import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import cv2
@@ -23,6 +23,7 @@ from colpo_core.files import Location
 from colpo_core.imaging.decode import BadImage
 from colpo_core.imaging.inspection import Inspection, inspect
 from colpo_core.machine import usable_cores, usable_memory
+from colpo_core.processes import process_pool
 from colpo_core.progress import progress
 
 BATCH = 8
@@ -35,7 +36,6 @@ MAX_KILLS = 5  # in a row, with no file read between them; then the attempt ends
 CRASHED = "the image crashed the decoder"
 TOO_SLOW = f"the image takes over {MAX_CPU_SECONDS} seconds to decode"
 KILLED = "its process was killed, perhaps for lack of memory"
-WORKER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONFAULTHANDLER": ""}
 
 _seen: frozenset[str] = frozenset()  # in a worker
 
@@ -118,9 +118,7 @@ def _until_death(
 
 @contextmanager
 def _pool(workers: int, seen: frozenset[str]) -> Iterator[Any]:
-    pool = loky.ProcessPoolExecutor(
-        workers, initializer=_start_worker, initargs=(seen, os.getpid()), env=WORKER_ENVIRONMENT
-    )
+    pool = process_pool(workers, partial(_start_worker, seen))
     try:
         pool.submit(os.getpid).result()  # a worker that cannot start is no photo's fault
         yield pool
@@ -128,19 +126,9 @@ def _pool(workers: int, seen: frozenset[str]) -> Iterator[Any]:
         pool.shutdown(kill_workers=True)
 
 
-def _start_worker(seen: frozenset[str], parent: int) -> None:
+def _start_worker(seen: frozenset[str]) -> None:
     global _seen
     _seen = seen
-    cv2.setNumThreads(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends the workers
-
-    def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    if os.name == "posix":
-        threading.Thread(target=follow_parent, daemon=True).start()
 
 
 def _examine_batch(files: Sequence[Location], look: Callable[[bytes], Inspection]) -> list[Examined]:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,20 +13,19 @@ from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
 from colpo_core.heads.gate import NO_CERVIX, UNFAMILIAR
 from colpo_core.heads.linear import hedged, softmax
-from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
+from colpo_core.imaging.preprocess import Prepared, Preprocessing, Source, prepare
 from colpo_core.models.cases import Answer, Cases, Readings
 from colpo_core.models.clinical import Column, clinical_scores
 from colpo_core.models.screening import Looks, reasons_to_decline
 from colpo_core.models.views import ALL, counts, recognise_views, wrong_view
+from colpo_core.networks.batch import Batch
+from colpo_core.networks.feeder import Feeder, feeder_for
 from colpo_core.networks.hardware import Precision, local_device, runnable_precision
 from colpo_core.networks.weights import Weights
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 State = dict[str, np.ndarray]  # what training learned: it differs between folds, and nothing else does
-Photo = bytes | UserError  # a file's content, or why it could not be fetched
-_PHOTOS_AT_ONCE = 32
+TORCH = ("timm", "torch", "torchvision")
+Photo = Source | UserError  # or why it could not be fetched
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,7 @@ class Classifier(ABC):
     kind: ClassVar[str]  # its row in kinds.py
     reads_store: ClassVar[bool] = False  # whether stored features are all that it needs of a photo
     centred: ClassVar[bool] = False  # whether its head was fitted to centred features, so that zero means nothing
+    runs_on_torch: ClassVar[bool] = False  # whether it has a network of its own, besides the frozen ones
     shown_class: ClassVar[str | None] = None  # the class that explanations show, if not the predicted one
 
     target: Target
@@ -68,18 +66,24 @@ class Classifier(ABC):
 
     def read(self, photos: Iterable[Photo]) -> Readings:
         """Decode the photos and run the networks. A bad photo affects its own row alone."""
-        return Readings.joined(list(self._read_batches(iter(photos))))
+        parts = []
+        for found in self.feeder.in_batches(self._prepare, photos):
+            failures = [one if isinstance(one, str) else None for one in found]
+            good = Batch([one for one in found if not isinstance(one, str)])
+            readings = self.read_prepared(self.framed(good)) if good.photos else Readings([])
+            parts.append(replace(readings, failures=failures))
+        return Readings.joined(parts)
 
     def prepare(self, photo: bytes) -> Prepared:
         """The pixels that the model sees of one photo. Raises BadImage."""
-        return self.framed([prepare(photo, self.preprocessing)])[0]
+        return self.framed(Batch([prepare(photo, self.preprocessing)])).photos[0]
 
-    def framed(self, photos: list[Prepared]) -> list[Prepared]:
+    def framed(self, batch: Batch) -> Batch:
         """The part of preparing photos that needs a network."""
-        return photos
+        return batch
 
-    def read_prepared(self, photos: list[Prepared]) -> Readings:
-        return self.readings(self.scores(np.stack([photo.pixels for photo in photos])), Looks.of(photos))
+    def read_prepared(self, batch: Batch) -> Readings:
+        return self.readings(self.scores(batch.pixels), Looks.of(batch.photos))
 
     def readings(
         self, scores: np.ndarray, looks: Looks, features: np.ndarray | None = None, probed: np.ndarray | None = None
@@ -158,15 +162,22 @@ class Classifier(ABC):
     @property
     def requirements(self) -> tuple[str, ...]:
         """The packages that it needs to be served, beyond those of every model."""
-        return ()
+        from colpo_core.networks.graphs import graph_folder
+
+        converted = all(graph_folder(one, self.preprocessing.size) for one in self.weights)
+        return ("openvino",) * bool(self.weights) + TORCH * (self.runs_on_torch or not converted)
 
     @property
     def notices(self) -> tuple[tuple[str, str], ...]:
         """What its card must say of it, each as a claim and its grounds."""
         return ()
 
-    def last_maps(self, pixels: np.ndarray) -> tuple[list[Tensor], Callable[[list[Tensor]], Tensor]]:
-        """For CAMs: the feature maps that the head averages, in fp32, and the differentiable way to the logits."""
+    @property
+    def feeder(self) -> Feeder:
+        return feeder_for(local_device())
+
+    def gradients(self, pixels: np.ndarray, contrast: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For CAMs: each feature map of one image that the head averages, and the gradient of `logits @ contrast`."""
         raise NotImplementedError
 
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
@@ -188,20 +199,9 @@ class Classifier(ABC):
         rows = zip(decided, probabilities.tolist(), strict=True)
         return [(classes[number], dict(zip(classes, row, strict=True))) for number, row in rows]
 
-    def _read_batches(self, photos: Iterator[Photo]) -> Iterator[Readings]:
-        while chunk := list(islice(photos, _PHOTOS_AT_ONCE)):
-            with ThreadPoolExecutor(4) as threads:  # this thread takes the first, so a lone photo starts no other
-                others = threads.map(self._prepare, chunk[1:])
-                batch = [self._prepare(chunk[0]), *others]
-            failures = [one if isinstance(one, str) else None for one in batch]
-            good = [one for one in batch if not isinstance(one, str)]
-            yield replace(self.read_prepared(self.framed(good)), failures=failures) if good else Readings(failures)
-
-    def _prepare(self, photo: Photo) -> Prepared | str:
-        try:
-            return str(photo) if isinstance(photo, UserError) else prepare(photo, self.preprocessing)
-        except UserError as error:
-            return str(error)
+    def _prepare(self, photos: list[Photo]) -> list[Prepared | str]:
+        found = iter(self.feeder.prepare([one for one in photos if not isinstance(one, UserError)], self.preprocessing))
+        return [str(one) if isinstance(one, UserError) else next(found) for one in photos]
 
 
 def view_may_be_guessed(fault: str | None) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,8 +14,6 @@ from colpo_core.evaluation.target import Target
 from colpo_core.models.classifier import Classifier, network_name
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from colpo_core.networks.trainable import Network
 
 _LAYERS = ("body.", "neck.", "output.")
@@ -25,6 +23,7 @@ _SE_HEADS = {"pooled": "global pooling", "reduced": "a 1 x 1 convolution", "flat
 @dataclass(frozen=True)
 class NetworkClassifier(Classifier):
     kind = "network"
+    runs_on_torch = True
 
     architecture: dict[str, Any] = field(kw_only=True)  # the fields of an Architecture
 
@@ -43,12 +42,15 @@ class NetworkClassifier(Classifier):
 
         return infer(self.network, pixels, precision=self.placement()[1])[0]
 
-    def last_maps(self, pixels: np.ndarray) -> tuple[list[Tensor], Callable[[list[Tensor]], Tensor]]:
+    def gradients(self, pixels: np.ndarray, contrast: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         import torch
 
         network = self.network
-        feature_map = network.feature_map(torch.tensor(pixels, device=network.mean.device))
-        return [feature_map], lambda maps: network.classify(maps[0])
+        feature_map = network.feature_map(torch.tensor(pixels[None], device=network.mean.device)).requires_grad_()
+        with torch.enable_grad():
+            logits = network.classify(feature_map)[0]
+            (gradient,) = torch.autograd.grad(logits @ logits.new_tensor(contrast), feature_map)
+        return [(feature_map[0].numpy(force=True), gradient[0].numpy(force=True))]
 
     @property
     def output_layer(self) -> tuple[str, str]:

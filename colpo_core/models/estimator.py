@@ -85,10 +85,11 @@ class EstimatorClassifier(PooledClassifier):
     @property
     def requirements(self) -> tuple[str, ...]:
         if self.is_linear:
-            return ()
+            return super().requirements
         installed = packages_distributions()
         needed = {name for module in _modules(_parts(self.estimator)) for name in installed.get(_package(module), ())}
-        return *(needed - {"colpo"}), "scikit-learn", "skops" if "estimator.skops" in self.state else "cloudpickle"
+        needed |= {*super().requirements, "scikit-learn", "skops" if "estimator.skops" in self.state else "cloudpickle"}
+        return tuple(needed - {"colpo"})
 
     @property
     def notices(self) -> tuple[tuple[str, str], ...]:

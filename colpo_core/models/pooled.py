@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -11,35 +11,29 @@ import numpy as np
 
 from colpo_core.evaluation.target import Target
 from colpo_core.heads.linear import Linear
-from colpo_core.imaging.preprocess import Prepared
 from colpo_core.models.cases import Readings
 from colpo_core.models.classifier import Classifier, State
 from colpo_core.models.screening import Looks
+from colpo_core.networks.backbone import Backbone
+from colpo_core.networks.batch import Batch
 from colpo_core.networks.descriptors import Descriptor, Pooling, selected
 from colpo_core.networks.hardware import Precision, best_precision
-from colpo_core.networks.weights import RESNETS, Weights
+from colpo_core.networks.weights import Weights
+from colpo_core.networks.wide_shots import crop_wide_shots
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from colpo_core.heads.inner_folds import Examples, HeldOut, InnerFolds
-    from colpo_core.networks.backbone import Backbone
 
 
 class Term(NamedTuple):
-    """One pooled block's share of the logits: `pool(activations) @ weight.T`."""
+    """One pooled block's share of the logits: the pooled activations times `weight`."""
 
     backbone: str
     block: int
     pooling: Pooling
-    activations: Tensor  # fp32 [images, channels, height, width]; a class token is 1 x 1
-    weight: Tensor  # [classes, channels]
-    cells: Tensor  # [images, height, width]: each cell's weight in a mean
-
-    def logits(self, activations: Tensor) -> Tensor:
-        from colpo_core.networks.pooling import pool
-
-        return pool(self.pooling, activations, self.cells) @ self.weight.T
+    activations: np.ndarray  # [images, channels, height, width]; a class token is 1 x 1
+    weight: np.ndarray  # [classes, channels]
+    cells: np.ndarray  # [images, height, width]: each cell's weight in a mean
 
 
 @dataclass(frozen=True)
@@ -103,10 +97,8 @@ class PooledClassifier(Classifier):
         """Class tokens have no position, so a model that reads them alone has no map of its own."""
         if not self.is_linear:
             return ()
-        if self.descriptor == "tokens" and not any(weights.architecture in RESNETS for weights in self.weights):
-            size = self.preprocessing.size
-            if all(term.pooling == "cls" for term in self.terms(np.zeros((1, size, size, 3), np.uint8))):
-                return ()
+        if self.descriptor == "tokens" and all(backbone.has_token for backbone in self.backbones):
+            return ()
         return "evidence", "gradcam"
 
     def score_features(self, features: np.ndarray) -> np.ndarray:
@@ -116,44 +108,30 @@ class PooledClassifier(Classifier):
         parts = [part for backbone in self.backbones for part in selected(backbone.pool(pixels), self.descriptor)]
         return self.score_features(np.hstack(parts))
 
-    def framed(self, photos: list[Prepared]) -> list[Prepared]:
-        from colpo_core.networks.wide_shots import crop_wide_shots
+    def framed(self, batch: Batch) -> Batch:
+        return crop_wide_shots(batch, self.preprocessing, self.backbones, self.feeder)
 
-        return crop_wide_shots(photos, self.preprocessing, self.backbones)
-
-    def read_prepared(self, photos: list[Prepared]) -> Readings:
-        pixels = np.stack([photo.pixels for photo in photos])
-        pooled = [backbone.pool(pixels) for backbone in self.backbones]
+    def read_prepared(self, batch: Batch) -> Readings:
+        pooled = [batch.pooled(backbone) for backbone in self.backbones]
         parts = [selected(one, self.descriptor) for one in pooled]
         features = np.hstack([part for own in parts for part in own])
         probed = None if self.probed is None else np.hstack(selected(pooled[self.probed], "tokens"))
-        looks = Looks.of(photos, parts[len(self.weights) - 1][-1])
+        looks = Looks.of(batch.photos, parts[len(self.weights) - 1][-1])
         return self.readings(self.score_features(features), looks, features, probed)
 
     def terms(self, pixels: np.ndarray) -> list[Term]:
         """The logits are the bias plus the sum of these."""
-        import torch
-
         terms, start = [], 0
         for backbone in self.backbones:
             for block, pooling, x, cells in backbone.maps(pixels, self.descriptor):
-                weight = torch.tensor(self.head.weight[:, start : start + x.shape[1]], dtype=torch.float32)
+                weight = self.head.weight[:, start : start + x.shape[1]]
                 terms.append(Term(backbone.name, block, pooling, x, weight, cells))
                 start += x.shape[1]
         return terms
 
-    def last_maps(self, pixels: np.ndarray) -> tuple[list[Tensor], Callable[[list[Tensor]], Tensor]]:
-        import torch
-
-        terms = self.terms(pixels)
-        last = [n for n, term in enumerate(terms) if term.pooling in ("gap", "wap")]
-
-        def logits(maps: list[Tensor]) -> Tensor:
-            given = dict(zip(last, maps, strict=True))
-            shares = (term.logits(given.get(n, term.activations)) for n, term in enumerate(terms))
-            return sum(shares, torch.tensor(self.head.bias, dtype=torch.float32))
-
-        return [terms[n].activations for n in last], logits
+    def gradients(self, pixels: np.ndarray, contrast: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        means = (term for term in self.terms(pixels[None]) if term.pooling in ("gap", "wap"))
+        return [(term.activations[0], np.multiply.outer(contrast @ term.weight, term.cells[0])) for term in means]
 
 
 @lru_cache(maxsize=2)
@@ -161,7 +139,5 @@ def frozen_backbones(
     weights: tuple[Weights, ...], size: int, device: str, precision: Precision
 ) -> tuple[Backbone, ...]:
     """The models of a run's folds differ only in their heads, and share these."""
-    from colpo_core.networks.backbone import Backbone
-
     others = best_precision(device) if precision == "int8" else precision
     return tuple(Backbone(one, size, "int8" if one.ranges else others, device) for one in weights)

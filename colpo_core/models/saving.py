@@ -30,6 +30,8 @@ def decode_state(data: bytes) -> State:
 
 
 def save_classifier(classifier: Classifier, folder: Path) -> None:
+    from colpo_core.networks.graphs import graph_folder
+
     folder.mkdir(parents=True)
     described: dict[str, Any] = asdict(replace(classifier, state={})) | {
         "format": FORMAT,
@@ -40,6 +42,8 @@ def save_classifier(classifier: Classifier, folder: Path) -> None:
     for weights, saved in zip(classifier.weights, described["weights"], strict=True):
         saved["file"] = f"{weights.sha256[:16]}{weights.file.suffix}"
         shutil.copyfile(weights.file, folder / saved["file"])
+        if graph := graph_folder(weights, classifier.preprocessing.size):
+            shutil.copytree(graph, folder / graph.name, copy_function=shutil.copyfile)
     (folder / "classifier.json").write_text(json.dumps(described, indent=1))
     (folder / "state.safetensors").write_bytes(encode_state(classifier.state))
 
@@ -71,8 +75,11 @@ def load_classifier(folder: Path) -> Classifier:
 
 
 def _from_format_1(described: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Format 1 kept a model's views in the recipe at the top of the MLflow model, and recognised none."""
+    """Format 1 kept a model's views in the recipe at the top of the MLflow model, and recognised none.
+
+    Its int8 ranges were for other kernels. Without them, a network runs in the floating point that they approximated.
+    """
     recipe = folder.parents[1] / "recipe.json"
     views = json.loads(recipe.read_text())["views"] if recipe.is_file() else [ALL]
     added = {"format": 2, "preprocessing_version": 1, "views": views, "recognises_views": False}
-    return {"weights": [], **described, **added}
+    return described | added | {"weights": [one | {"ranges": []} for one in described.get("weights", ())]}

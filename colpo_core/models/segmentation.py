@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
-from colpo_core.errors import UserError
 from colpo_core.evaluation.target import Target
-from colpo_core.imaging.preprocess import Prepared
 from colpo_core.models.cases import Readings
 from colpo_core.models.classifier import Classifier, State, network_name
 from colpo_core.models.pooled import frozen_backbones
 from colpo_core.models.screening import Looks
-
-if TYPE_CHECKING:
-    from colpo_core.networks.backbone import Backbone
+from colpo_core.networks.backbone import Backbone
+from colpo_core.networks.batch import Batch
 
 ABSENT, PRESENT = "absent", "present"
 _PATCH = 14  # pixels, as in DINOv2
@@ -29,17 +28,16 @@ _IMAGES_AT_ONCE = 16
 
 def patch_features(backbone: Backbone, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every block on one grid, as [images, rows, columns, features], and the vectors by which images are declined."""
-    import torch
-    from torch.nn import functional
-
-    side = max(pixels.shape[1] // _PATCH, _LEAST_GRID)
-    blocks = backbone.blocks(pixels)
-    grid = torch.cat([functional.interpolate(x.float(), side, mode="bilinear", antialias=True) for x, _ in blocks], 1)
-    if not grid.isfinite().all():
-        raise UserError(f"{backbone.name} overflows in {backbone.precision}. Use --precision bf16 or fp32.")
+    side, blocks = max(pixels.shape[1] // _PATCH, _LEAST_GRID), backbone.blocks(pixels)
+    resized = (_resizing(x.shape[2], side) @ x @ _resizing(x.shape[3], side).T for x, _ in blocks)
     last, token = blocks[-1]
-    vectors = last.float().mean((2, 3)) if token is None else token.float()
-    return grid.permute(0, 2, 3, 1).numpy(force=True), vectors.numpy(force=True)
+    return np.concatenate([x.transpose(0, 2, 3, 1) for x in resized], 3), last.mean((2, 3)) if token is None else token
+
+
+@cache
+def _resizing(side: int, wanted: int) -> np.ndarray:
+    """Bilinear resizing with antialiasing along one side, as a matrix."""
+    return np.array(Image.fromarray(np.eye(side, dtype=np.float32)).resize((side, wanted), Image.Resampling.BILINEAR))
 
 
 def patch_logits(state: State, patches: np.ndarray) -> np.ndarray:
@@ -81,9 +79,9 @@ class SegmentationModel(Classifier):
     def scores(self, pixels: np.ndarray) -> np.ndarray:
         return self._scores_and_vectors(pixels)[0]
 
-    def read_prepared(self, photos: list[Prepared]) -> Readings:
-        scores, vectors = self._scores_and_vectors(np.stack([photo.pixels for photo in photos]))
-        return self.readings(scores, Looks.of(photos, vectors))
+    def read_prepared(self, batch: Batch) -> Readings:
+        scores, vectors = self._scores_and_vectors(batch.pixels)
+        return self.readings(scores, Looks.of(batch.photos, vectors))
 
     def _scores_and_vectors(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits, vectors = map(np.concatenate, zip(*self._batches(pixels), strict=True))

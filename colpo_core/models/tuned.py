@@ -11,6 +11,7 @@ from colpo_core.datasets.words import counted
 from colpo_core.evaluation.target import Target
 from colpo_core.models.classifier import network_name
 from colpo_core.models.pooled import PooledClassifier
+from colpo_core.networks.hardware import best_precision
 
 if TYPE_CHECKING:
     from colpo_core.networks.backbone import Backbone
@@ -23,7 +24,7 @@ class TunedClassifier(PooledClassifier):
     """Both halves are linear in pooled maps, so this is one head on the frozen backbones and the tuned one."""
 
     kind = "tuned"
-    reads_store = False
+    reads_store, runs_on_torch = False, True
 
     @property
     def backbones(self) -> tuple[Backbone, ...]:
@@ -31,12 +32,13 @@ class TunedClassifier(PooledClassifier):
 
     @cached_property
     def _tuned(self) -> Backbone:
-        from colpo_core.networks.tuned_backbone import TunedBackbone
+        from colpo_core.networks.tuned_backbone import tuned_backbone
 
-        frozen, weights = super().backbones[-1], self.weights[-1]
+        (device, precision), weights = self.placement(), self.weights[-1]
         tensors = {name.removeprefix(TUNED): value for name, value in self.state.items() if name.startswith(TUNED)}
         named = replace(weights, name=f"tuned {weights.name}", ranges=())
-        return TunedBackbone(named, self.preprocessing.size, frozen.precision, frozen.device, tensors)
+        precision = best_precision(device) if precision == "int8" else precision
+        return tuned_backbone(named, self.preprocessing.size, precision, device, tensors)
 
     @classmethod
     def method(cls, recipe: Any, target: Target) -> Iterator[str]:

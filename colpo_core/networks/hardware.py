@@ -2,12 +2,13 @@
 
 import os
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 Precision = Literal["fp32", "bf16", "fp16", "int8"]
 # What a network's input is, as attributes of torch.
-DTYPES: dict[str, str] = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "int8": "float32"}
+DTYPES: dict[str, str] = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 HALF_PRECISIONS = ("bf16", "fp16")
 _ISAS_WITH_BF16 = ("BF16", "FP16", "AMX", "AVX10", "ALL", "DEFAULT")
 
@@ -15,12 +16,8 @@ _ISAS_WITH_BF16 = ("BF16", "FP16", "AMX", "AVX10", "ALL", "DEFAULT")
 def best_precision(device: str) -> Precision:
     if device.startswith("cuda"):
         return "fp16"
-    # Without these instructions torch emulates bf16, several times slower than fp32.
-    return "bf16" if _can_use({"avx512_bf16", "amx_bf16"}, _ISAS_WITH_BF16) else "fp32"
-
-
-def has_vnni() -> bool:
-    return _can_use({"avx512_vnni", "avx_vnni"}, ("VNNI", *_ISAS_WITH_BF16))
+    # Without these instructions bf16 is emulated, several times slower than fp32.
+    return "bf16" if _has_bf16() else "fp32"
 
 
 def runnable_precision(trained_in: Precision, device: str) -> Precision:
@@ -32,14 +29,16 @@ def local_device() -> str:
     """The device of a process that Ray did not place."""
     if not any(Path(driver).exists() for driver in ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")):
         return "cpu"
+    if not (find_spec("torch") and find_spec("timm")):  # a served model on frozen features has neither
+        return "cpu"
     import torch
 
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def _can_use(flags: set[str], isas: tuple[str, ...]) -> bool:
+def _has_bf16() -> bool:
     limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
-    return bool(_cpu_flags() & flags) and any(isa in limit for isa in isas)
+    return bool(_cpu_flags() & {"avx512_bf16", "amx_bf16"}) and any(isa in limit for isa in _ISAS_WITH_BF16)
 
 
 @cache

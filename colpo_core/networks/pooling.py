@@ -1,15 +1,16 @@
-"""Pooling a block's map into one vector for each image."""
+"""The weights with which a block's map is pooled into one vector."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from colpo_core.networks.descriptors import Pooling
 
 SIGMA = 0.2  # of the side
 _FLOOR = 0.01  # leaves the Gaussian in a frame with no cervix
+
+Array = TypeVar("Array")  # NumPy's or torch's
 
 
 class Map(NamedTuple):
@@ -17,35 +18,26 @@ class Map(NamedTuple):
 
     block: int
     pooling: Pooling
-    activations: Tensor  # fp32 [images, channels, height, width]; a class token is 1 x 1
-    cells: Tensor  # [images, height, width]: each cell's weight in a mean, summing to 1
-
-
-def pool(pooling: Pooling, activations: Tensor, cells: Tensor) -> Tensor:
-    return activations.amax((2, 3)) if pooling == "gmp" else weighted_mean(activations, cells)
-
-
-def weighted_mean(activations: Tensor, cells: Tensor) -> Tensor:
-    """In fp32, since a mean over thousands of cells is too coarse in half precision."""
-    return (cells.flatten(1)[:, None] @ activations.flatten(2).mT.float())[:, 0]
-
-
-def cell_weights(pooling: Pooling, activations: Tensor, cervix: Tensor | None = None) -> Tensor:
-    """For the weighted mean a Gaussian at the centre, times the squared probability of `cervix` if that is given.
-
-    Any other pooling has equal weights.
-    """
-    images, _, height, width = activations.shape
-    sigma = SIGMA if pooling == "wap" else torch.inf
-    weights = _gaussian(height, width, sigma, activations.device).expand(images, -1, -1)
-    if pooling != "wap" or cervix is None:
-        return weights
-    weights = weights * (cervix**2 + _FLOOR)
-    return weights / weights.sum((1, 2), keepdim=True)
+    activations: np.ndarray  # [images, channels, height, width]; a class token is 1 x 1
+    cells: np.ndarray  # [images, height, width]: each cell's weight in a mean, summing to 1
 
 
 @cache
-def _gaussian(height: int, width: int, sigma: float, device: torch.device) -> Tensor:
-    down, across = ((torch.arange(side, device=device) + 0.5) / side - 0.5 for side in (height, width))
-    weights = torch.exp(-(down[:, None] ** 2 + across**2) / (2 * sigma**2))
-    return weights / weights.sum()
+def gaussian(height: int, width: int, sigma: float = SIGMA) -> np.ndarray:
+    """Weights of shape [1, height, width] that peak at the centre and sum to 1."""
+    down, across = ((np.arange(side) + 0.5) / side - 0.5 for side in (height, width))
+    weights = np.exp(-(down[:, None] ** 2 + across**2) / (2 * sigma**2))
+    return (weights / weights.sum()).astype(np.float32)[None]
+
+
+def following_cervix(weights: Array, chances: Array) -> Array:
+    """The weights times each cell's squared probability of showing cervix, again summing to 1."""
+    product = weights * (chances**2 + _FLOOR)  # type: ignore[operator]
+    return product / product.sum((1, 2))[:, None, None]
+
+
+def cell_weights(pooling: Pooling, activations: np.ndarray, chances: np.ndarray | None = None) -> np.ndarray:
+    """The weighted mean has the Gaussian, which follows the cervix if `chances` are given. Others weigh equally."""
+    images, _, height, width = activations.shape
+    weights = gaussian(height, width, SIGMA if pooling == "wap" else np.inf).repeat(images, axis=0)
+    return following_cervix(weights, chances) if pooling == "wap" and chances is not None else weights

@@ -1,112 +1,107 @@
-"""The standard ResNets in 8-bit integers, on the ranges that ranges.py measured.
+"""A graph's convolutions and matrix products in 8-bit integers. All else stays in floating point.
 
-Weights have a scale for each output channel. Activations have one for each layer, and a gain for each channel,
-which is folded into the weights on both sides of it.
+Each input channel has a range of its own, which is folded into the weights. Weights have a scale for each output
+channel, and 7 bits, so that the sums cannot saturate on a CPU without VNNI and every CPU runs the same network.
 """
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from colpo_core.networks.convolutions import Convolution, has_onednn
-from colpo_core.networks.hardware import has_vnni
-from colpo_core.networks.resnet import Layer, ResNet, max_pool
-from colpo_core.networks.weights import Range, Weights
+from colpo_core.networks.graphs import Graph
+from colpo_core.networks.openvino_library import CORE, ops, ov
+from colpo_core.networks.weights import Range
 
-
-class Grid(NamedTuple):
-    scale: float
-    zero: int
-    gains: Tensor
-
-    @classmethod
-    def over(cls, measured: Range, device: str | torch.device) -> "Grid":
-        scale = (measured.high - measured.low) / 255
-        return cls(scale, round(-measured.low / scale), torch.tensor(measured.gains, device=device))
-
-    def real(self, pooled: Tensor) -> Tensor:
-        """The numbers that a mean or maximum of each channel's integers stands for."""
-        return (pooled - self.zero) * self.scale * self.gains
+_LARGEST_WEIGHT, _LARGEST_INPUT = 63, 255
+_FEWEST_CHANNELS = 16  # a layer that reads fewer, such as the photo's three, gains nothing
+_QUIETEST = 1 / 10  # of the loudest channel: one that is quieter here may be loud on other photos
 
 
-class Quantised(NamedTuple):
-    """It stands for `(values - zero) * scale * gains`."""
-
-    values: Tensor
-    grid: Grid
-
-    @classmethod
-    def of(cls, plain: Tensor, grid: Grid) -> "Quantised":
-        return cls((plain / grid.scale).add_(grid.zero).round_().clamp_(0, 255).to(torch.uint8), grid)
-
-    def plain(self) -> Tensor:
-        """Without the gains."""
-        return (self.values.float() - self.grid.zero) * self.grid.scale
-
-    def real(self) -> Tensor:
-        return self.plain() * self.grid.gains[:, None, None]
-
-    def pooled(self) -> tuple[Tensor, Tensor]:
-        """Each channel's mean and maximum. Whole rows go first: on bytes, that is several times as fast."""
-        rows = self.values.permute(0, 2, 3, 1)
-        sums = rows.sum(1, dtype=torch.int16 if rows.shape[1] <= 128 else torch.int32)
-        mean, most = sums.float().mean(1) / rows.shape[1], rows.amax(1).amax(1).float()
-        return self.grid.real(mean), self.grid.real(most)
+def measure_ranges(graph: Graph, pixels: np.ndarray) -> tuple[Range, ...]:
+    """What each layer takes in on these images."""
+    model, matrices = graph.copy()
+    layers, results = dict(_layers(matrices)), []
+    for layer in layers.values():
+        x = layer.input_value(0)
+        axes = [axis for axis in range(len(x.shape)) if axis != _channel_axis(layer)]
+        results += [reduce(x, axes).output(0) for reduce in (ops.reduce_min, ops.reduce_max, ops.reduce_mean)]
+    compiled = CORE.compile_model(graph.filled(model, results), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    found = [np.stack(each) for each in zip(*(compiled(image[None]).to_tuple() for image in pixels), strict=True)]
+    return tuple(
+        _widened(name, lows.min(0), highs.max(0), means.mean(0))
+        for (name, layer), lows, highs, means in zip(layers.items(), found[::3], found[1::3], found[2::3], strict=True)
+        if lows.min() >= 0 or not _is_padded(layer)  # padding has to stand for zero
+    )
 
 
-class IntegerConvolution:
-    """In fp32 on the same integers: for GPUs, and for CPUs whose 8-bit sums would saturate."""
-
-    def __init__(self, weight: Tensor, bias: Tensor, stride: int, relu: bool, output: Range, source: Range) -> None:
-        self.grid, self.stride, self.relu = Grid.over(output, weight.device), stride, relu
-        gains = weight.new_tensor(source.gains)
-        weight = weight * torch.outer(1 / self.grid.gains, gains)[..., None, None]
-        self.steps = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / 127
-        exact = weight.div_(self.steps[:, None, None, None])
-        integers = exact.round()
-        # Inputs are mostly positive, so rounding the weights shifts each output. The bias takes that back.
-        means = (gains.new_tensor(output.means) / gains).repeat_interleave(weight[0, 0].numel())
-        lost = exact.sub_(integers).flatten(1) @ means
-        self.integers, self.bias = integers.to(torch.int8), bias / self.grid.gains + lost * self.steps
-
-    def __call__(self, x: Quantised, shortcut: Quantised | None = None) -> Quantised:
-        return Quantised.of(self._floating(x.plain(), shortcut.plain() if shortcut else None), self.grid)
-
-    @cached_property
-    def _floating(self) -> Convolution:
-        return Convolution(self.integers * self.steps[:, None, None, None], self.bias, self.stride, self.relu)
+def quantise(graph: Graph, matrices: dict[str, ov.Node], ranges: Sequence[Range]) -> None:
+    """Rewrite the layers of a copy of the graph, in the form that OpenVINO compiles to integer kernels."""
+    layers = dict(_layers(matrices))
+    for name, *measured in ranges:
+        layer, (lows, highs, means) = layers[name], (np.array(one, np.float32) for one in measured)
+        x, steps = layer.input_value(0), (highs - lows) / _LARGEST_INPUT
+        by_channel = np.where(np.arange(len(x.shape)) == _channel_axis(layer), -1, 1)
+        limits = lows.reshape(by_channel), highs.reshape(by_channel), np.float32(0), np.float32(_LARGEST_INPUT)
+        integers, scales, bias = _rounded(graph.matrices[name], steps, lows, means)
+        y = _in_integers(layer, ops.fake_quantize(x, *limits, _LARGEST_INPUT + 1), integers, scales, bias)
+        layer.output(0).replace(y.output(0))
 
 
-class VnniConvolution(IntegerConvolution):
-    packed: tuple[Tensor, Tensor, Tensor] | None = None
-
-    def __call__(self, x: Quantised, shortcut: Quantised | None = None) -> Quantised:
-        ops, source = torch.ops.onednn, x.grid[:2]
-        geometry = ([self.stride] * 2, [self.integers.shape[-1] // 2] * 2, [1, 1], 1)
-        if self.packed is None:
-            weight = ops.qconv_prepack(self.integers, self.steps, *source, *geometry, list(x.values.shape))
-            self.packed = weight, self.steps, torch.zeros(len(self.steps), dtype=torch.long)
-        inputs, rest = (x.values, *source, *self.packed), (self.bias, *geometry, *self.grid[:2], None)
-        if shortcut is None:
-            values = ops.qconv2d_pointwise(*inputs, *rest, "relu" if self.relu else "none", [], "")
-        else:
-            added, (scale, zero, _) = shortcut
-            values = ops.qconv2d_pointwise.binary(*inputs, added, *rest, scale, zero, "sum", 1.0, "relu", [], "")
-        return Quantised(values, self.grid)
+def _rounded(weight: np.ndarray, steps: np.ndarray, lows: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Integer weights, their scales, and the bias that makes the output exact at the mean input."""
+    flat, cells = weight.reshape(len(weight), -1), weight[0, 0].size
+    scaled = flat * steps.repeat(cells)
+    scales = np.abs(scaled).max(1).clip(min=1e-30) / _LARGEST_WEIGHT
+    integers = np.rint(np.divide(scaled, scales[:, None], out=scaled), out=scaled)
+    bias = flat @ means.repeat(cells) - integers @ ((means - lows) / steps).repeat(cells) * scales
+    return integers.astype(np.int8).reshape(weight.shape), scales, bias
 
 
-class QuantisedResNet:
-    def __init__(self, weights: Weights, device: str) -> None:
-        kind = VnniConvolution if has_onednn(device) and has_vnni() else IntegerConvolution
-        self.input, outputs = Grid.over(weights.ranges[0], device), iter(weights.ranges[1:])
+def _in_integers(layer: ov.Node, x: ov.Node, integers: np.ndarray, scales: np.ndarray, bias: np.ndarray) -> ov.Node:
+    """A linear layer becomes a convolution too. Without VNNI, OpenVINO's integer matrix product is half as fast."""
+    rank = len(x.shape)
+    ones, zeros = [1] * (rank - 2), [0] * (rank - 2)
+    if _is_convolution(layer):
+        geometry = [layer.get_attributes()[name] for name in ("strides", "pads_begin", "pads_end", "dilations")]
+    else:
+        x, geometry = ops.transpose(x, [0, rank - 1, *range(1, rank - 1)]), [ones, zeros, zeros, ones]
+        integers = integers.reshape(*integers.shape, *ones)
+    weight = ops.multiply(ops.convert(integers, "f32"), scales.reshape(-1, 1, *ones))
+    y = ops.add(ops.convolution(x, weight, *geometry), bias.reshape(1, -1, *ones))
+    return y if _is_convolution(layer) else ops.transpose(y, [0, *range(2, rank), 1])
 
-        def make(weight: Tensor, bias: Tensor, stride: int, relu: bool) -> Layer:
-            output = next(outputs)
-            return kind(weight.to(device), bias.to(device), stride, relu, output, weights.ranges[output.source])
 
-        self.network = ResNet(weights, make, lambda x: x._replace(values=max_pool(x.values)))
+def _layers(matrices: dict[str, ov.Node]) -> Iterator[tuple[str, ov.Node]]:
+    """The plain convolutions, and the linear layers that run at each position, by name."""
+    for name, matrix in matrices.items():
+        readers = list(matrix.output(0).get_target_inputs())
+        if len(readers) == 1 and readers[0].get_index() == 1 and matrix.shape[1] >= _FEWEST_CHANNELS:
+            layer = readers[0].get_node()
+            is_linear = layer.get_type_name() == "MatMul" and layer.get_attributes()["transpose_b"]
+            if _is_convolution(layer) or (is_linear and len(layer.shape) in (3, 4)):
+                yield name, layer
 
-    def __call__(self, images: Tensor) -> list[tuple[Quantised, None]]:
-        return self.network(Quantised.of(images, self.input))
+
+def _channel_axis(layer: ov.Node) -> int:
+    return 1 if _is_convolution(layer) else len(layer.shape) - 1
+
+
+def _is_convolution(layer: ov.Node) -> bool:
+    return layer.get_type_name() == "Convolution"
+
+
+def _is_padded(layer: ov.Node) -> bool:
+    return _is_convolution(layer) and any(layer.get_attributes()["pads_begin"] + layer.get_attributes()["pads_end"])
+
+
+def _widened(name: str, lows: np.ndarray, highs: np.ndarray, means: np.ndarray) -> Range:
+    """The root shares the channels' inequality between the inputs and the weights, as SmoothQuant does."""
+    lows, highs = lows.clip(max=0), highs.clip(min=1e-6)
+    spans = highs - lows
+    added = spans.max() * np.sqrt((spans / spans.max()).clip(min=_QUIETEST)) - spans
+    below = lows.min() / (lows.min() - highs.max())  # nothing after a ReLU, and little after a GELU
+    return Range(name, *(_short(one) for one in (lows - below * added, highs + (1 - below) * added, means)))
+
+
+def _short(values: np.ndarray) -> tuple[float, ...]:
+    return tuple(float(f"{value:.4g}") for value in values.tolist())

@@ -59,7 +59,6 @@ class TimmStages(nn.Module):
         else:
             network = _stages(weights, size, network.state_dict()).eval()
             self.channels_last = getattr(network, "output_fmt", None) == "NHWC"
-            network = _fold_batch_norm(network)
         self.network = network
         self.has_class_token = any(name.endswith("cls_token") for name, _ in network.named_parameters())
 
@@ -89,7 +88,7 @@ def _stages(weights: Weights, size: int, state: dict[str, Tensor]) -> nn.Module:
         raise UserError(f"timm cannot give the stages of {weights.name}: {error} Choose another backbone.") from error
 
 
-def _fold_batch_norm(network: nn.Module) -> nn.Module:
+def fold_batch_norm(network: nn.Module) -> nn.Module:
     if not any(type(layer) is nn.BatchNorm2d for layer in network.modules()):
         return network
     try:

@@ -15,7 +15,7 @@ from colpo_core.errors import UserError
 from colpo_core.networks.descriptors import selection
 from colpo_core.networks.hardware import Precision
 from colpo_core.networks.inference import autocast
-from colpo_core.networks.pooling import cell_weights, weighted_mean
+from colpo_core.networks.pooled_stages import weighted_mean
 from colpo_core.networks.timm_models import TimmStages
 from colpo_core.networks.weights import Weights
 
@@ -64,7 +64,7 @@ class SplitTransformer(nn.Module):
             if number in self.pooled_after:
                 patches = self.norm(tokens)[:, self.embed.num_prefix_tokens :]
                 grid = patches.mT.unflatten(2, (math.isqrt(patches.shape[1]), -1))
-                features = torch.cat([features.float(), weighted_mean(grid, cell_weights("wap", grid)).float()], 1)
+                features = torch.cat([features.float(), weighted_mean(grid)], 1)
         return tokens, features
 
 

@@ -7,33 +7,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+from safetensors import safe_open
+
 from colpo_core.errors import UserError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# The networks that resnet.py builds: convolutions in a residual unit, and units in each stage.
-RESNETS = {
-    "resnet18": (2, (2, 2, 2, 2)),
-    "resnet34": (2, (3, 4, 6, 3)),
-    "resnet50": (3, (3, 4, 6, 3)),
-    "resnet101": (3, (3, 4, 23, 3)),
-    "resnet152": (3, (3, 8, 36, 3)),
-}
-
 
 class Range(NamedTuple):
-    """What was measured of one layer. Its output, divided by each channel's gain, lies from `low` to `high`."""
+    """What each input channel of a layer spans in int8, and its mean."""
 
-    low: float
-    high: float
-    gains: tuple[float, ...]
-    source: int  # the number of its input's range
-    means: tuple[float, ...]  # of its input's channels
+    layer: str
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+    means: tuple[float, ...]
 
 
 def ranges_from_json(saved: list[Any]) -> tuple[Range, ...]:
-    return tuple(Range(low, high, tuple(gains), source, tuple(means)) for low, high, gains, source, means in saved)
+    return tuple(Range(layer, *map(tuple, values)) for layer, *values in saved)
 
 
 @dataclass(frozen=True)
@@ -60,10 +53,7 @@ class Weights:
         import torch
         from safetensors.torch import load_file
 
-        if file_hash(self.file) != self.sha256:
-            raise UserError(f"The weights in {self.file} have changed or are damaged. Restore the file.")
-        with self.file.open("rb") as opened:  # files in the Hugging Face cache have no suffix
-            is_safetensors = opened.read(9)[8:] == b"{"
+        is_safetensors = self._checked_format()
         try:
             state: Any = load_file(self.file) if is_safetensors else torch.load(self.file, "cpu", weights_only=True)
         except Exception as error:
@@ -73,6 +63,21 @@ class Weights:
             ) from error
         state = state.get("state_dict", state.get("model", state))
         return {name.removeprefix("module."): tensor for name, tensor in state.items()}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fp32 tensors of a safetensors file, which can be read without torch. Another file gives none."""
+        if not self._checked_format():
+            return {}
+        with safe_open(self.file, "numpy") as opened:
+            names = opened.keys()
+            return {name: opened.get_tensor(name) for name in names if opened.get_slice(name).get_dtype() == "F32"}
+
+    def _checked_format(self) -> bool:
+        """Whether the file is safetensors, by its content: files in the Hugging Face cache have no suffix."""
+        if file_hash(self.file) != self.sha256:
+            raise UserError(f"The weights in {self.file} have changed or are damaged. Restore the file.")
+        with self.file.open("rb") as opened:
+            return opened.read(9)[8:] == b"{"
 
     def misfit(self, detail: str) -> UserError:
         return UserError(

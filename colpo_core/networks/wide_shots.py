@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import torch
 
 from colpo_core.imaging.decode import image_size
 from colpo_core.imaging.framing import box_around, is_wide_shot, largest_region
-from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare_part
+from colpo_core.imaging.preprocess import Box, Prepared, Preprocessing, Source, content, prepare_part
 from colpo_core.networks.backbone import Backbone
-from colpo_core.networks.pooling import cell_weights
+from colpo_core.networks.batch import Batch
+from colpo_core.networks.feeder import Feeder
+from colpo_core.networks.pooling import gaussian
 
 _WORTH_A_LOOK = 0.2  # a probability
 _ROOM = 1.5  # times each side, for the second look
@@ -18,38 +20,39 @@ _CONFIRMED = 0.08  # of the second look, in which a cervix would fill about a qu
 _CONVINCING = 0.6  # of the crop's centre. A crop that shows less may have cut the cervix away
 
 
-def crop_wide_shots(
-    photos: Sequence[Prepared], preprocessing: Preprocessing, backbones: Sequence[Backbone]
-) -> list[Prepared]:
+def crop_wide_shots(whole: Batch, preprocessing: Preprocessing, backbones: Sequence[Backbone], feeder: Feeder) -> Batch:
     """Finish what `prepare` began under `region="auto"`, and say how much cervix each frame then shows.
 
     A small cervix spans few patches, so its outline is taken from a second, closer look.
     """
     finder = next((backbone for backbone in backbones if backbone.finds_cervix), None)
-    if preprocessing.region != "auto" or finder is None:
-        return list(photos)
+    if preprocessing.region != "auto" or finder is None or not whole.photos:
+        return whole
 
-    def look(frames: dict[int, Prepared]) -> dict[int, np.ndarray]:
-        pixels = [frame.pixels for frame in frames.values()]
-        return dict(zip(frames, finder.find_cervix(np.stack(pixels)), strict=True)) if frames else {}
+    def closer(batch: Batch, numbers: Sequence[int], first: bool) -> tuple[Batch, list[int]]:
+        """The photos that have a closer look, and their numbers in `whole`."""
+        chances = batch.outputs(finder)["chances"] if numbers else ()
+        seen = [(one.source, one.box, grid) for one, grid in zip(batch.photos, chances, strict=True)]
+        looks = feeder.map(partial(_closer_look, preprocessing, first), seen)
+        return Batch([one for one in looks if one]), [n for n, one in zip(numbers, looks, strict=True) if one]
 
-    def closer(frame: Prepared, region: np.ndarray, room: float) -> Prepared:
-        width, height = image_size(frame.source)
-        return prepare_part(frame.source, preprocessing, box_around(region, frame.box, width / height, room))
+    def near_centre(batch: Batch) -> list[float]:
+        chances = batch.outputs(finder)["chances"]
+        return (chances * gaussian(*chances.shape[1:])).sum((1, 2)).tolist()
 
-    whole = dict(enumerate(photos))
-    chances = look(whole)
-    regions = {n: largest_region(one, _WORTH_A_LOOK) for n, one in chances.items()}
-    loose = {n: closer(whole[n], region, _ROOM) for n, region in regions.items() if is_wide_shot(region)}
-    regions = {n: largest_region(one) for n, one in look(loose).items()}
-    tight = {n: closer(loose[n], region, 1) for n, region in regions.items() if region.mean() >= _CONFIRMED}
-    seen = {n: _near_centre(one) for n, one in chances.items()}
-    for n, one in look(tight).items():
-        if (share := _near_centre(one)) >= _CONVINCING:
-            whole[n], seen[n] = tight[n], share
-    return [replace(frame, cervix=seen[n], source=b"") for n, frame in whole.items()]
+    rows = list(range(len(whole.photos)))
+    tight, numbers = closer(*closer(whole, rows, first=True), first=False)
+    for place, (number, share) in enumerate(zip(numbers, near_centre(tight) if numbers else (), strict=True)):
+        rows[number] = len(rows) + place if share >= _CONVINCING else number
+    final = whole.followed_by(tight).taking(rows) if numbers else whole
+    shares = zip(final.photos, near_centre(final), strict=True)
+    return replace(final, photos=[replace(photo, cervix=share, source=b"") for photo, share in shares])
 
 
-def _near_centre(chances: np.ndarray) -> float:
-    grid = torch.from_numpy(chances)
-    return float((grid * cell_weights("wap", grid[None, None])).sum())
+def _closer_look(preprocessing: Preprocessing, first: bool, seen: tuple[Source, Box, np.ndarray]) -> Prepared | None:
+    source, box, chances = seen
+    region = largest_region(chances, _WORTH_A_LOOK) if first else largest_region(chances)
+    if not (is_wide_shot(region) if first else region.mean() >= _CONFIRMED):
+        return None
+    width, height = image_size(data := content(source))
+    return prepare_part(data, preprocessing, box_around(region, box, width / height, _ROOM if first else 1))

@@ -59,7 +59,7 @@ class BaseRecipe(BaseModel):
     balance: bool = False
     """Give every class the same weight in training, and the same prior."""
     precision: Precision | Literal["auto"] = "auto"
-    """auto is half precision where the hardware has it, and fp32 elsewhere. int8 is for ResNets."""
+    """auto is half precision where the hardware has it, and fp32 elsewhere. int8 is for frozen networks on a CPU."""
     clinical: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     """Label columns, such as hpv and age, to use as inputs beside the images."""
     sensitivity: float = Field(0, ge=0, lt=1)

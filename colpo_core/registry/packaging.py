@@ -29,19 +29,11 @@ ANSWER = Schema(
         ColSpec(DataType.double, "threshold", required=False),
     ]
 )
+# The small build of MLflow, with what its server needs, and then what the model's own code imports.
 REQUIREMENTS = (
-    "mlflow",
-    "numpy",
-    "opencv-python-headless",
-    "pandas",
-    "pi-heif",
-    "pillow",
-    "pydicom",
-    "pyjpegls",
-    "safetensors",
-    "timm",
-    "torch",
-    "torchvision",
+    *("mlflow-skinny", "fastapi", "uvicorn"),
+    *("joblib", "numpy", "opencv-python-headless", "pandas", "pi-heif", "pillow", "platformdirs", "psutil"),
+    *("pydicom", "pyjpegls", "safetensors"),
 )
 _PACKAGE = Path(__file__).parents[1]
 _ENTRY = "models.pyfunc"

@@ -45,7 +45,8 @@ class FeatureWriter:
                 self._discard(shard)
                 shard = written = None
                 with suppress(FileNotFoundError):  # a fence deleted a file before it was complete
-                    shard = self.ledger.write([p._replace(rows=pc.filter(p.rows, new)) for p in parts], writer)
+                    fresh = parts if new.all() else [p._replace(rows=pc.filter(p.rows, new)) for p in parts]
+                    shard = self.ledger.write(fresh, writer, side_by_side=True)
                     written = state
             if shard and self.ledger.add(self.snapshot, shard):
                 return

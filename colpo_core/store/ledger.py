@@ -26,6 +26,7 @@ from colpo_core.store.workspace import Workspace
 
 T = TypeVar("T")
 
+_WRITERS = 4
 MOST_MANIFESTS = 64  # that a finished job leaves for every reader to go through
 
 
@@ -106,24 +107,25 @@ class Ledger:
         empty = table.stored.empty_table().select(columns or table.stored.names)
         return pa.concat_tables([empty, *read_files(self.root, snapshot.files(table), columns)])
 
-    def write(self, parts: Iterable[Part], writer: str = "") -> Shard:
-        """Store files that nobody sees until a manifest names them."""
+    def write(self, parts: Iterable[Part], writer: str = "", side_by_side: bool = False) -> Shard:
+        """Store files that nobody sees until a manifest names them. `side_by_side` holds all parts in memory."""
         self.workspace.create()
-        shard = uuid4().hex
-        files: list[File] = []
+        shard, paths = uuid4().hex, []
+
+        def store(part: Part) -> File:
+            table, rows, block = part
+            below = "" if block is None else f"block={block}/"
+            paths.append(path := f"{self._partition(table)}/{below}{shard}.parquet")
+            data = encode(rows := rows.select(table.stored.names).cast(table.stored))
+            (self.root / path).write(data)
+            return File(table.name, path, len(rows), len(data), zlib.crc32(data), block, find_spans(rows, data))
+
         try:
-            for table, rows, block in parts:
-                below = "" if block is None else f"block={block}/"
-                path = f"{self._partition(table)}/{below}{shard}.parquet"
-                data = encode(rows := rows.select(table.stored.names).cast(table.stored))
-                (self.root / path).write(data)
-                files.append(
-                    File(table.name, path, len(rows), len(data), zlib.crc32(data), block, find_spans(rows, data))
-                )
+            with ThreadPoolExecutor(_WRITERS) as threads:
+                return Shard(shard, tuple((threads.map if side_by_side else map)(store, parts)), writer)
         except OSError:  # on a full disk, the next attempt needs this room
-            self.remove(file.path for file in files)
+            self.remove(paths)
             raise
-        return Shard(shard, tuple(files), writer)
 
     def remove(self, paths: Iterable[str]) -> None:
         """Delete files that no manifest names any longer, or ever will."""

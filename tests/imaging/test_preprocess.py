@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from colpo_core.imaging.preprocess import WHOLE_FRAME, Preprocessing, prepare, prepare_all
+from colpo_core.imaging.preprocess import WHOLE_FRAME, Preprocessing, prepare
 from colpo_core.imaging.resize import resize
 
 
@@ -56,12 +56,3 @@ def test_denoising_brings_a_photo_closer_to_the_clean_one(encode):
     noisy = (clean + np.random.default_rng(0).normal(0, 3, clean.shape)).round().astype(np.uint8)
     denoised = prepare(encode(noisy, "PNG"), Preprocessing(64, denoise=True)).pixels
     assert np.abs(denoised - clean).mean() < np.abs(noisy - clean).mean() / 2
-
-
-def test_sharing_a_decode_changes_nothing(encode, photo):
-    data = encode(photo)
-    settings = [Preprocessing(size, region) for size in (60, 120, 240) for region in ("mask", "whole", "crop")]
-    for setting, shared in zip(settings, prepare_all(data, settings), strict=True):
-        alone = prepare(data, setting)
-        assert np.array_equal(shared.pixels, alone.pixels)
-        assert (shared.box, shared.has_cervix) == (alone.box, alone.has_cervix)

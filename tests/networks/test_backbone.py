@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -7,11 +9,15 @@ from safetensors.torch import load_file
 
 from colpo_core.errors import UserError
 from colpo_core.imaging.synthetic import synthetic_photo
-from colpo_core.networks import quantised as integers
+from colpo_core.networks import graphs
 from colpo_core.networks.backbone import Backbone
 from colpo_core.networks.descriptors import selected
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.hardware import best_precision
+from colpo_core.networks.openvino_engine import OpenVinoEngine
+from colpo_core.networks.pooled_stages import PooledStages
+from colpo_core.networks.torch_engine import TorchEngine
+from colpo_core.networks.weights import file_hash
 from colpo_core.pipeline.extraction.quantise import quantised
 from colpo_core.store.workspace import open_workspace
 
@@ -98,36 +104,65 @@ def test_other_timm_networks_give_their_stages(seeded, name):
     plain = timm.create_model(
         name, pretrained=True, pretrained_cfg_overlay={"file": str(weights.file)}, features_only=True
     )
-    for ours, stage in zip(
-        Backbone(weights, 64, "fp32").pool(pixels), plain.eval()(normalised(pixels, weights)), strict=True
-    ):
+    backbone = Backbone(weights, 64, "fp32")
+    assert isinstance(backbone.engine, OpenVinoEngine)
+    for ours, stage in zip(backbone.pool(pixels), plain.eval()(normalised(pixels, weights)), strict=True):
         np.testing.assert_allclose(ours.gap, stage.mean((2, 3)), rtol=1e-3, atol=1e-4)
 
 
-def test_int8_is_measured_once_and_is_one_network_with_and_without_vnni(tmp_path, monkeypatch):
-    workspace, weights, pixels = open_workspace(tmp_path), fetch_weights("resnet50.tv_in1k"), photos(96)
+def in_torch(weights, size):
+    return Backbone(weights, size, "fp32", engine=TorchEngine(PooledStages(weights, size), size, "fp32", "cpu"))
+
+
+@pytest.mark.parametrize("name", ["resnet50.a1_in1k", "vit_small_patch14_dinov2.lvd142m"])
+def test_both_engines_give_the_same_poolings_and_maps_for_few_images_and_for_many(name):
+    weights, pixels = fetch_weights(name), photos(224, 8)
+    ours, theirs = Backbone(weights, 224, "fp32"), in_torch(weights, 224)
+    assert isinstance(ours.engine, OpenVinoEngine)
+    expected = theirs.forward(theirs.engine.place(list(pixels[:2])), maps=True)
+    for found in (ours.forward(pixels), ours.forward(pixels[:2], maps=True)):
+        for output, values in found.items():
+            assert np.linalg.norm(values[:2] - expected[output]) < 1e-4 * np.linalg.norm(expected[output]), output
+    assert found.keys() == expected.keys()
+
+
+def test_a_network_that_cannot_be_converted_runs_in_torch(seeded, monkeypatch, tmp_path):
+    weights, pixels = fetch_weights(seeded("resnet18")), photos(64)
+    expected = Backbone(weights, 64, "fp32").pool(pixels)[-1].gap
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(graphs.ov, "convert_model", None)
+    backbone = Backbone(weights, 64, "fp32")
+    assert isinstance(backbone.engine, TorchEngine)
+    np.testing.assert_allclose(backbone.pool(pixels)[-1].gap, expected, atol=1e-4)
+
+
+def test_a_pickled_file_runs_where_the_cache_cannot_be_written(seeded, monkeypatch, tmp_path):
+    weights, pixels = fetch_weights(seeded("resnet18")), photos(64)
+    expected = Backbone(weights, 64, "fp32").pool(pixels)[-1].gap
+    torch.save(weights.state(), tmp_path / "file.pth")
+    pickled = replace(weights, file=tmp_path / "file.pth", sha256=file_hash(tmp_path / "file.pth"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file.pth"))
+    backbone = Backbone(pickled, 64, "fp32")
+    assert isinstance(backbone.engine, OpenVinoEngine)
+    np.testing.assert_allclose(backbone.pool(pixels)[-1].gap, expected, atol=1e-4)
+
+
+def test_int8_is_measured_once(seeded, tmp_path, monkeypatch):
+    workspace, weights = open_workspace(tmp_path), fetch_weights(seeded("resnet18"))
     first = quantised(workspace, weights, 96)
-    monkeypatch.setattr("colpo_core.networks.ranges.measure_ranges", None)
+    monkeypatch.setattr("colpo_core.networks.quantised.measure_ranges", None)
     assert quantised(workspace, weights, 96) == first
-    native = np.hstack(selected(Backbone(first, 96, "int8").pool(pixels), "cbf"))
-    monkeypatch.setattr(integers, "has_vnni", lambda: False)
-    assert least_cosine(native, np.hstack(selected(Backbone(first, 96, "int8").pool(pixels), "cbf"))) > 0.998
-    assert least_cosine(native, plain_cbf(plain_blocks(weights, pixels))) > 0.99
+    assert len(first.ranges) == 19  # every convolution but the first
 
 
-def test_int8_keeps_what_differs_between_photos_in_the_default_resnet(tmp_path):
-    weights, pixels = fetch_weights("resnet50.a1_in1k"), photos(224, 8)
-    ours = selected(Backbone(quantised(open_workspace(tmp_path), weights, 224), 224, "int8").pool(pixels), "cbf")
-    for block, plain in zip(ours, selected(Backbone(weights, 224, "fp32").pool(pixels), "cbf"), strict=True):
-        assert np.corrcoef((block - block.mean(0)).ravel(), (plain - plain.mean(0)).ravel())[0, 1] > 0.9
-
-
-@pytest.mark.parametrize("side", [7, 128, 129, 512])
-def test_pooled_integers_equal_the_pooled_numbers_that_they_stand_for(side):
-    values = torch.randint(256, (2, 3, side, side), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    values[:, 0] = 255
-    x = integers.Quantised(values, integers.Grid(0.1, 3, torch.tensor([1, 0.5, 0.2])))
-    torch.testing.assert_close(x.pooled(), (x.real().mean((2, 3)), x.real().amax((2, 3))))
+@pytest.mark.parametrize("name", ["resnet50.a1_in1k", "vit_small_patch14_dinov2.lvd142m"])
+def test_int8_keeps_what_differs_between_photos_in_the_default_networks(tmp_path, name):
+    weights, pixels = fetch_weights(name), photos(224, 8)
+    backbone = Backbone(quantised(open_workspace(tmp_path), weights, 224), 224, "int8")
+    ours, exact = (selected(one.pool(pixels), "weighted") for one in (backbone, Backbone(weights, 224, "fp32")))
+    for block, plain in zip(ours, exact, strict=True):
+        assert 0.9 < np.corrcoef((block - block.mean(0)).ravel(), (plain - plain.mean(0)).ravel())[0, 1] < 0.99999
+    assert least_cosine(np.hstack(ours), np.hstack(exact)) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -156,15 +191,15 @@ def test_a_cpu_without_bf16_computes_in_fp32(monkeypatch):
 
 
 def test_running_out_of_memory_halves_the_batch(seeded):
-    backbone, pixels = Backbone(fetch_weights(seeded("resnet18")), 64, "fp32"), photos(64, 7)
-    expected, network = backbone.pool(pixels)[-1].gap, backbone.network
+    backbone, pixels = in_torch(fetch_weights(seeded("resnet18")), 64), photos(64, 7)
+    expected, network = backbone.pool(pixels)[-1].gap, backbone.engine.network
 
     def small_memory(images):
         if len(images) > 2:
             raise torch.OutOfMemoryError
         return network(images)
 
-    backbone.network, backbone.batch = small_memory, 8
+    backbone.engine.network, backbone.engine.batch = small_memory, 8
     np.testing.assert_allclose(backbone.pool(pixels)[-1].gap, expected, atol=1e-4)
 
 

@@ -12,6 +12,8 @@ from colpo_core.imaging.augment import Augmentation
 from colpo_core.imaging.preprocess import Preprocessing
 from colpo_core.networks.backbone import Backbone
 from colpo_core.networks.fetch import fetch_weights
+from colpo_core.networks.pooled_stages import PooledStages
+from colpo_core.networks.torch_engine import TorchEngine
 from colpo_core.networks.weights import Weights
 from colpo_core.store.features import FeatureSet
 
@@ -102,6 +104,6 @@ def test_timms_own_repository_is_its_timm_name():
 
 def test_fp32_is_never_tf32(seeded):
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
-    Backbone(fetch_weights(seeded("resnet18")), 64, "fp32")
+    TorchEngine(PooledStages(fetch_weights(seeded("resnet18")), 64), 64, "fp32", "cpu")
     assert not torch.backends.cudnn.allow_tf32
     assert not torch.backends.cuda.matmul.allow_tf32

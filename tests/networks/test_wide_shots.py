@@ -11,6 +11,8 @@ from colpo_core.imaging.framing import box_around, largest_region
 from colpo_core.imaging.preprocess import WHOLE_FRAME, Preprocessing, prepare
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.networks.backbone import Backbone
+from colpo_core.networks.batch import Batch
+from colpo_core.networks.feeder import Feeder
 from colpo_core.networks.fetch import fetch_weights
 from colpo_core.networks.pooling import cell_weights
 from colpo_core.networks.wide_shots import crop_wide_shots
@@ -41,8 +43,12 @@ def wide_shot(close_up):
     return scene
 
 
+def cropped(finder, *files):
+    return crop_wide_shots(Batch([prepare(data, AUTO) for data in files]), AUTO, [finder], Feeder("cpu", 1))
+
+
 def framed(finder, *files):
-    return crop_wide_shots([prepare(data, AUTO) for data in files], AUTO, [finder])
+    return cropped(finder, *files).photos
 
 
 def test_only_the_wide_shot_is_cropped_upright_and_to_its_cervix(finder, close_up):
@@ -56,14 +62,13 @@ def test_only_the_wide_shot_is_cropped_upright_and_to_its_cervix(finder, close_u
     assert other.cervix < 0.2
 
 
-def test_a_close_up_takes_one_pass_and_gives_the_same_vectors(finder, close_up, monkeypatch):
-    fresh = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
-    pixels = np.stack([fresh, prepare(data := jpeg(Image.open(close_up).rotate(180)), AUTO).pixels])
-    expected, network, passes = finder.pool(pixels), finder.network, []
-    monkeypatch.setattr(finder, "network", lambda images: passes.append(len(images)) or network(images))
-    framed(finder, data)
-    np.testing.assert_allclose(finder.pool(pixels), expected, atol=1e-3)
-    assert passes == [1, 1]
+def test_the_search_gives_the_vectors_of_close_ups_and_of_crops(finder, close_up, monkeypatch):
+    run, passes = finder.engine.run, []
+    monkeypatch.setattr(finder.engine, "run", lambda images, wanted: passes.append(len(images)) or run(images, wanted))
+    batch = cropped(finder, jpeg(wide_shot(close_up)), close_up.read_bytes())
+    pooled = batch.pooled(finder)
+    assert passes == [2, 1, 1]
+    np.testing.assert_allclose(pooled, finder.pool(batch.pixels), atol=1e-3)
 
 
 def test_the_weights_follow_the_cervix_and_pool_as_the_store_does(finder, close_up):

@@ -26,7 +26,7 @@ from tests.store.generated import assert_plain_readers_agree
 ROOT = Path(__file__).parents[2]
 BLOCKS = 5
 # The command as it is, but with shards so small that a worker spends much of its time committing.
-COLPO = "import colpo_core.pipeline.extraction.extract as e, colpo_core.cli.main as m; e.CPU_SHARD = (4, 4); m.main()"
+COLPO = "import colpo_core.pipeline.extraction.extract as e, colpo_core.cli.main as m; e.CPU_LOT = (4, 4); m.main()"
 
 
 def ingest_noise(folder, count, *workspaces):
@@ -182,7 +182,7 @@ def test_two_jobs_queries_and_compaction_share_a_workspace(tmp_path, small_recip
 def fill_a_disk(disk, photos, recipe):
     """Runs in a mount namespace, where `disk` is a small tmpfs."""
     disk, workspace = Path(disk), Path(disk, "workspace")
-    extraction.CPU_SHARD = (4, 4)
+    extraction.CPU_LOT = (4, 4)
 
     def no_room(verb, *arguments, **keywords):
         with pytest.raises(OSError, match="No space left"):

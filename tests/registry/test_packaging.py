@@ -12,7 +12,7 @@ from colpo_core.store.workspace import open_workspace
 
 ALONE = """
 import json, socket, sys
-sys.modules.update(dict.fromkeys(["ray", "colpo_core", "duckdb"]))
+sys.modules.update(dict.fromkeys(["ray", "colpo_core", "duckdb", "torch", "timm", "torchvision", "sklearn", "scipy"]))
 socket.socket.connect = socket.getaddrinfo = lambda *_, **__: sys.exit("it used the network")
 import mlflow.pyfunc, pandas
 images = pandas.DataFrame({"image": [open(path, "rb").read() for path in sys.argv[2:]]})
@@ -26,7 +26,8 @@ def folder(trained):
         return found.folder
 
 
-def test_the_model_loads_without_colpo_and_agrees_with_predict(folder, trained, sheet):
+def test_the_model_loads_without_colpo_or_torch_and_agrees_with_predict(folder, trained, sheet):
+    assert "torch" not in (folder / "requirements.txt").read_text()
     images = [*sorted(sheet.parent.rglob("*.jpg"))[:3], Path(__file__)]
     done = subprocess.run([sys.executable, "-c", ALONE, folder, *images], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -151,7 +151,7 @@ class _Pool:
         # Batches shrink towards the end, so that the workers finish together. They shrink in whole steps,
         # since a network's kernels are built anew for every odd size.
         fewest, most = self.batch(self.placement)
-        share = (len(self.rows) - self.handed_out) // (2 * self.placement.workers)
+        share = (len(self.rows) - self.handed_out) // (2 * self.placement.workers - 1)
         rows = self.rows.slice(self.handed_out, min(most, max(fewest, share - share % fewest))).to_pylist()
         self.handed_out += len(rows)
         return _Batch(rows) if rows else None

@@ -26,8 +26,9 @@ from colpo_core.store.features import FeatureSet, declare, feature_ledger
 from colpo_core.store.tables import IMAGES
 from colpo_core.store.workspace import WorkspaceLike, open_workspace
 
-# The fewest and the most vectors in a shard. A killed job loses one shard for each worker: seconds of work.
-CPU_SHARD, GPU_SHARD = (8, 128), (512, 4096)
+# The fewest and the most vectors that a worker takes at a time. A GPU waits between two such lots, so its own are
+# large, and are committed in parts. A killed job loses seconds of work.
+CPU_LOT, GPU_LOT = (8, 128), (512, 32_768)
 SECONDS_PER_VECTOR = 0.1  # on one core, for a network like ResNet50 at 224 pixels
 
 
@@ -102,7 +103,7 @@ def _compute(photos: Photos, plan: Plan) -> tuple[dict[str, str], list[dict[str,
     each = plan.vectors / len(plan.work)
 
     def batch(placement: Placement) -> tuple[int, int]:
-        fewest, most = GPU_SHARD if placement.gpus else CPU_SHARD
+        fewest, most = GPU_LOT if placement.gpus else CPU_LOT
         threads = 1 if placement.gpus else min(placement.cpus, MOST_THREADS)
         return max(1, round(fewest / each)), max(1, round(most * threads * len(plan.sets) / each))
 
@@ -111,7 +112,8 @@ def _compute(photos: Photos, plan: Plan) -> tuple[dict[str, str], list[dict[str,
     assignments = [Assignment.of(one, planned) for one, planned in plan.sets.items()]
     start = partial(Extractor, photos, assignments, uuid4().hex)
     unusable, files = dict[str, str](), []
-    for outcome in run_on_actors(start, plan.work, "Extracting", batch, seconds_per_row=each * SECONDS_PER_VECTOR):
+    use_gpus = any(one.precision != "int8" for one in plan.sets)
+    for outcome in run_on_actors(start, plan.work, "Extracting", batch, use_gpus, each * SECONDS_PER_VECTOR):
         reasons = {outcome.rows[0]["image_id"]: CRASHES} if outcome.result is None else outcome.result
         unusable |= reasons
         failed = (row for row in outcome.rows if row["image_id"] in reasons)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -16,18 +15,25 @@ import numpy as np
 import pyarrow as pa
 
 from colpo_core.cohorts.photos import Photos
-from colpo_core.imaging.augment import variant
+from colpo_core.imaging.augment import Augmentation, variant
 from colpo_core.imaging.decode import BadImage
-from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare_all
+from colpo_core.imaging.preprocess import Preprocessing, prepare
+from colpo_core.networks.backbone import Backbone, join
+from colpo_core.networks.batch import Batch
 from colpo_core.networks.descriptors import Pooled
-from colpo_core.networks.hardware import best_precision
+from colpo_core.networks.feeder import feeder_for
+from colpo_core.networks.hardware import Precision, best_precision
 from colpo_core.networks.weights import Weights
+from colpo_core.networks.wide_shots import crop_wide_shots
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.store.feature_writer import FeatureWriter
 from colpo_core.store.features import FeatureSet, feature_ledger, keys_of, parts_of
 from colpo_core.store.ledger import Snapshot
 
 Row = dict[str, Any]  # image_id and paths, with the `sets` and `variants` of the vectors to compute
+Keys = tuple[tuple[int, int], ...]  # each a photo's number in a batch, and a variant
+
+SHARD = 2048  # vectors of one feature set, after which they are committed while the work goes on
 
 
 class Assignment(NamedTuple):
@@ -42,175 +48,139 @@ class Assignment(NamedTuple):
         return cls(feature_set, Shipped.of(feature_set.weights), planned, finder)
 
 
-class Input(NamedTuple):
-    """What one forward pass takes."""
+class Vectors(NamedTuple):
+    """Some rows of one feature set."""
 
-    lane: int
-    image_id: str
-    variant: int
-    photo: Prepared  # with the variant's pixels, unless it still waits for `Cropper`
+    keys: pa.Table
+    pooled: list[Pooled]
+    looks: list[np.ndarray]  # the photos' measures, colours and boxes
 
 
-@dataclass
 class Lane:
-    """One feature set's way through a worker: pixels gather into batches, and batches into a shard."""
+    """One feature set's way through a worker: batches gather into a shard, which is committed in the background."""
 
-    backbone: Any
-    writer: FeatureWriter
-    weighted: bool
+    def __init__(self, feature_set: FeatureSet, backbone: Backbone, writer: FeatureWriter) -> None:
+        self.feature_set, self.backbone, self.writer = feature_set, backbone, writer
+        self._gathered: list[Vectors] = []
+        self._committing: Future[None] | None = None
 
-    def __post_init__(self) -> None:
-        self.keys: list[tuple[Any, ...]] = []
-        self.pixels: list[np.ndarray] = []
-        self.pooled: list[list[Pooled]] = []
+    def vectors(self, batch: Batch, image_ids: list[str], variants: list[int]) -> Vectors:
+        photos, keys = batch.photos, keys_of(image_ids, np.array(variants))
+        keys = keys.append_column("has_cervix", pa.array([one.has_cervix for one in photos], pa.bool_()))
+        keys = keys.append_column("cervix", pa.array([one.cervix for one in photos], pa.float64(), from_pandas=True))
+        looks = [np.array([getattr(one, name) for one in photos], np.float32) for name in ("measures", "colour", "box")]
+        pooled = batch.pooled(self.backbone)
+        return Vectors(keys, pooled if self.feature_set.weighted else [one._replace(wap=None) for one in pooled], looks)
 
-    def add(self, one: Input) -> None:
-        photo = one.photo
-        self.keys.append(
-            (one.image_id, one.variant, photo.has_cervix, photo.cervix, photo.measures, photo.colour, photo.box)
-        )
-        self.pixels.append(photo.pixels)
-        if len(self.pixels) >= self.backbone.batch:
-            self._forward()
+    def add(self, vectors: Vectors) -> bool:
+        """Returns whether a shard is full."""
+        self._gathered.append(vectors)
+        return sum(len(one.keys) for one in self._gathered) >= SHARD
 
-    def commit(self, writer: str) -> None:
-        from colpo_core.networks.backbone import join
+    def commit(self, threads: ThreadPoolExecutor, writer: str) -> None:
+        self.wait()
+        gathered, self._gathered = self._gathered, []
+        self._committing = threads.submit(self._commit, gathered, writer) if gathered else None
 
-        self._forward()
-        if self.keys:
-            image_ids, variants, has_cervix, cervix, *others = zip(*self.keys, strict=True)
-            keys = keys_of(image_ids, np.array(variants)).append_column("has_cervix", pa.array(has_cervix, pa.bool_()))
-            keys = keys.append_column("cervix", pa.array(cervix, pa.float64(), from_pandas=True))
-            pooled = [block if self.weighted else block._replace(wap=None) for block in join(self.pooled)]
-            self.writer.commit(parts_of(keys, pooled, *(np.array(one, np.float32) for one in others)), writer)
-        self.keys, self.pooled = [], []
+    def wait(self) -> None:
+        if self._committing:
+            self._committing.result()
 
-    def _forward(self) -> None:
-        if self.pixels:
-            self.pooled.append(self.backbone.pool(np.stack(self.pixels)))
-            self.pixels = []
-
-
-class Cropper:
-    """Gathers photos into batches for `crop_wide_shots`, so that each is searched once for all lanes and variants."""
-
-    def __init__(self, finder: Any, preprocessing: Preprocessing, pass_on: Callable[[Input], None]) -> None:
-        self.finder, self.preprocessing, self.pass_on = finder, preprocessing, pass_on
-        self.photos: dict[str, Prepared] = {}
-        self.waiting: list[Input] = []
-
-    def add(self, one: Input) -> None:
-        if one.image_id not in self.photos and len(self.photos) >= self.finder.batch:
-            self.flush()
-        self.photos[one.image_id] = one.photo
-        self.waiting.append(one)
-
-    def flush(self) -> None:
-        from colpo_core.networks.wide_shots import crop_wide_shots
-
-        cropped = crop_wide_shots([*self.photos.values()], self.preprocessing, [self.finder])
-        photos, waiting = dict(zip(self.photos, cropped, strict=True)), self.waiting
-        self.photos, self.waiting = {}, []
-        for one in waiting:
-            self.pass_on(one._replace(photo=photos[one.image_id]))
+    def _commit(self, gathered: list[Vectors], writer: str) -> None:
+        keys, pooled, looks = zip(*gathered, strict=True)
+        whole = map(np.concatenate, zip(*looks, strict=True))
+        self.writer.commit(parts_of(pa.concat_tables(keys), join(list(pooled)), *whole), writer)
 
 
 class Extractor:
     def __init__(self, photos: Photos, assignments: Sequence[Assignment], job: str, device: str, threads: int) -> None:
         photos.check_visible()
-        from colpo_core.networks.backbone import Backbone
-        from colpo_core.networks.speedups import keep_freed_memory
-
         limit_threads(threads)
-        keep_freed_memory()
-        self.photos, self.job = photos, job
-        self.sets = [assignment.feature_set for assignment in assignments]
-        self.lanes = [
-            Lane(
-                Backbone(weights.here(), feature_set.preprocessing.size, feature_set.precision, device),
-                FeatureWriter(feature_ledger(photos.workspace, feature_set.id), planned),
-                feature_set.weighted,
-            )
-            for feature_set, weights, planned, _ in assignments
-        ]
-        loaded = {
-            (one.weights, one.preprocessing): lane.backbone for one, lane in zip(self.sets, self.lanes, strict=True)
-        }
-        croppers: dict[tuple[Weights, Preprocessing], Cropper] = {}
-        for one, _, _, finder in assignments:
-            if finder and (key := (finder.weights, one.preprocessing)) not in croppers:
-                # The finder has no lane here if its own vectors are all stored.
-                precision = best_precision(device) if one.precision == "int8" else one.precision
-                backbone = loaded.get(key) or Backbone(finder.here(), one.preprocessing.size, precision, device)
-                croppers[key] = Cropper(backbone, one.preprocessing, self._add)
-        self.croppers = [croppers[one.finder, one.preprocessing] if one.finder else None for one in self.sets]
-        # Threads decode ahead of the network, unless the two would only take turns on one core and spoil its cache.
-        local = photos.description.locate("").is_local
-        decoders = min(16, os.cpu_count() or 1) if device != "cpu" else threads if local else 8
-        self.decoders = ThreadPoolExecutor(decoders) if decoders > 1 else None
-        self.ahead = max(2 * decoders, *(lane.backbone.batch for lane in self.lanes))
+        self.photos, self.job, self.lanes = photos, job, list[Lane]()
+        self.feeder = feeder_for(device, remote=not photos.description.locate("").is_local)
+        # The lanes whose photos are prepared alike, and so only once, by the settings and the network that crops.
+        self.alike: dict[tuple[Preprocessing, Backbone | None], list[int]] = defaultdict(list)
+        loaded: dict[tuple[Weights, int, Precision], Backbone] = {}
+
+        def backbone(weights: Shipped, one: FeatureSet) -> Backbone:
+            unquantised = best_precision(device) if one.precision == "int8" else one.precision
+            key = weights.weights, one.preprocessing.size, "int8" if weights.weights.ranges else unquantised
+            if key not in loaded:
+                loaded[key] = Backbone(weights.here(), *key[1:], device)
+            return loaded[key]
+
+        for number, (one, weights, planned, finder) in enumerate(assignments):
+            writer = FeatureWriter(feature_ledger(photos.workspace, one.id), planned)
+            self.lanes.append(Lane(one, backbone(weights, one), writer))
+            self.alike[one.preprocessing, backbone(finder, one) if finder else None].append(number)
 
     def work(self, rows: list[Row], again: bool) -> dict[str, str]:
         """Store the rows' vectors. Returns the reason for each image that could not be used."""
-        writer = uuid4().hex if again else self.job
-        unusable = {}
-        for row, inputs in self._decoded(self._still_missing(rows, writer)):
-            try:
-                ready = inputs()
-            except BadImage as error:
-                unusable[row["image_id"]] = str(error)
-                continue
-            for one in ready:
-                (self.croppers[one.lane] or self.lanes[one.lane]).add(one)
-        for cropper in filter(None, self.croppers):
-            cropper.flush()
-        for lane in self.lanes:
-            lane.commit(writer)
+        writer, unusable = uuid4().hex if again else self.job, dict[str, str]()
+        rows = self._still_missing(rows, writer)
+        frames = sum(len(set(row["variants"])) for row in rows)
+        size = max(1, self.feeder.batch * len(rows) // max(1, frames))
+        with ThreadPoolExecutor(len(self.lanes)) as threads:
+            for found, reasons in self.feeder.in_batches(self._vectors, rows, size):
+                unusable |= reasons
+                for lane, vectors in found:
+                    if lane.add(vectors):
+                        lane.commit(threads, writer)
+            for lane in self.lanes:
+                lane.commit(threads, writer)
+            for lane in self.lanes:
+                lane.wait()
         return unusable
 
     def probe(self, row: Row) -> None:
         with suppress(BadImage):
-            self._inputs(row)
+            for preprocessing, _ in self.alike:
+                prepare(self.photos.read(row), preprocessing)
 
     def _still_missing(self, rows: list[Row], writer: str) -> list[Row]:
         """Another job, or an earlier attempt, may have stored some since."""
         needed = set()
         for number, lane in enumerate(self.lanes):
-            wanted = [
-                (row["image_id"], k)
-                for row in rows
-                for n, k in zip(row["sets"], row["variants"], strict=True)
-                if n == number
-            ]
-            if wanted:
-                image_ids, variants = zip(*wanted, strict=True)
-                needed.update(np.array(image_ids)[lane.writer.is_new(keys_of(image_ids, np.array(variants)), writer)])
-        return [row for row in rows if row["image_id"] in needed]
+            if keys := _keys(rows, number):
+                places, variants = np.transpose(keys)
+                image_ids = [rows[place]["image_id"] for place in places.tolist()]
+                needed.update(places[lane.writer.is_new(keys_of(image_ids, variants), writer)].tolist())
+        return [row for place, row in enumerate(rows) if place in needed]
 
-    def _decoded(self, rows: list[Row]) -> Iterator[tuple[Row, Callable[[], list[Input]]]]:
-        queue: deque[tuple[Row, Callable[[], list[Input]]]] = deque()
-        queued = 0
-        for row in rows:
-            decode = partial(self._inputs, row)
-            queue.append((row, self.decoders.submit(decode).result if self.decoders else decode))
-            queued += len(row["variants"])
-            while queued > 2 * self.ahead and len(queue) > 1:
-                queued -= len(queue[0][0]["variants"])
-                yield queue.popleft()
-        yield from queue
+    def _vectors(self, rows: list[Row]) -> tuple[list[tuple[Lane, Vectors]], dict[str, str]]:
+        found, unusable = [], dict[str, str]()
+        for (preprocessing, finder), numbers in self.alike.items():
+            own = [row for row in rows if not set(numbers).isdisjoint(row["sets"])]
+            read = self.feeder.prepare([partial(self.photos.read, row) for row in own], preprocessing, catalogued=True)
+            unusable |= {row["image_id"]: one for row, one in zip(own, read, strict=True) if isinstance(one, str)}
+            own = [row for row, one in zip(own, read, strict=True) if not isinstance(one, str)]
+            batch = Batch([one for one in read if not isinstance(one, str)])
+            batch = crop_wide_shots(batch, preprocessing, [finder] if finder else [], self.feeder)
+            chosen = cache(partial(self._chosen, batch, own))
+            for number in numbers:
+                lane, keys = self.lanes[number], _keys(own, number)
+                for some in filter(None, (tuple(key for key in keys if bool(key[1]) == varied) for varied in (0, 1))):
+                    image_ids, variants = [own[place]["image_id"] for place, _ in some], [k for _, k in some]
+                    found.append((lane, lane.vectors(chosen(some, lane.feature_set.augmentation), image_ids, variants)))
+        return found, unusable
 
-    def _inputs(self, row: Row) -> list[Input]:
-        """A photo is decoded once for all its variants and backbones."""
-        image_id, sets = row["image_id"], [self.sets[number] for number in row["sets"]]
-        prepared = prepare_all(self.photos.read(row), [one.preprocessing for one in sets])
-        inputs = (
-            Input(n, image_id, k, photo) for n, k, photo in zip(row["sets"], row["variants"], prepared, strict=True)
-        )
-        return [one if self.croppers[one.lane] else self._varied(one) for one in inputs]
+    def _chosen(self, batch: Batch, rows: list[Row], keys: Keys, augmentation: Augmentation) -> Batch:
+        """The keys are all of variant 0, which may have passed a network already, or all of others."""
+        if not keys[0][1]:
+            return batch.taking([place for place, _ in keys])
+        asked = [(batch.photos[place].pixels, rows[place]["image_id"], k, augmentation) for place, k in keys]
+        varied = zip(keys, self.feeder.map(_variant, asked), strict=True)
+        return Batch([replace(batch.photos[place], pixels=pixels) for (place, _), pixels in varied])
 
-    def _varied(self, one: Input) -> Input:
-        pixels = variant(one.photo.pixels, one.image_id, one.variant, self.sets[one.lane].augmentation)
-        return one._replace(photo=replace(one.photo, pixels=pixels))
 
-    def _add(self, cropped: Input) -> None:
-        self.lanes[cropped.lane].add(self._varied(cropped))
+def _keys(rows: list[Row], lane: int) -> Keys:
+    return tuple(
+        (place, k)
+        for place, row in enumerate(rows)
+        for n, k in zip(row["sets"], row["variants"], strict=True)
+        if n == lane
+    )
+
+
+def _variant(asked: tuple[np.ndarray, str, int, Augmentation]) -> np.ndarray:
+    return variant(*asked)

@@ -11,7 +11,7 @@ from colpo_core.networks.cervix import NETWORK
 from colpo_core.networks.descriptors import Descriptor
 from colpo_core.networks.fetch import TORCHVISION, fetch_weights
 from colpo_core.networks.hardware import Precision
-from colpo_core.networks.weights import RESNETS, Weights
+from colpo_core.networks.weights import Weights
 from colpo_core.pipeline.compute.placement import resolve_precision
 from colpo_core.pipeline.extraction.quantise import quantised
 from colpo_core.recipes.schema import PooledRecipe
@@ -24,11 +24,9 @@ def feature_sets(workspace: Workspace, recipe: PooledRecipe) -> list[FeatureSet]
         raise UserError("A backbone is a timm network. torchvision's weights are timm's NAME.tv_in1k.")
     networks = list(dict.fromkeys(fetch_weights(name) for name in recipe.backbones))
     if recipe.precision == "int8":
-        if not any(one.architecture in RESNETS for one in networks):
-            raise UserError(f"int8 is for {', '.join(RESNETS)}. Choose one of them, or another precision.")
-        networks = [
-            quantised(workspace, one, recipe.image_size) if one.architecture in RESNETS else one for one in networks
-        ]
+        networks = [quantised(workspace, one, recipe.image_size) for one in networks]
+        if not any(one.ranges for one in networks):
+            raise UserError(f"OpenVINO cannot run {networks[0].name} in int8. Choose another backbone or precision.")
     sets = sets_of(networks, recipe.preprocessing, recipe.augmentation, recipe.precision)
     return prefer_stored(workspace, sets, recipe.descriptor)
 

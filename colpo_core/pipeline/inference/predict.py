@@ -76,7 +76,7 @@ def predict(
 def _contents(files: Sequence[ImageFile]) -> Iterator[Photo]:
     with progress(len(files), "Predicting") as bar:
         for file in files:
-            yield UserError(file.fault) if file.fault else file.location.read()
+            yield UserError(file.fault) if file.fault else file.location.read
             bar.update()
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 import pandas as pd
 
@@ -15,12 +14,13 @@ from colpo_core.cohorts.cohort import Cohort
 from colpo_core.cohorts.photos import CRASHES, Photos, distinct
 from colpo_core.errors import UserError
 from colpo_core.imaging.augment import Augmentation, variant
-from colpo_core.imaging.decode import BadImage
-from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
+from colpo_core.imaging.preprocess import Prepared, Preprocessing
 from colpo_core.machine import usable_memory
 from colpo_core.models.classifier import appearance
 from colpo_core.models.screening import Looks
 from colpo_core.models.views import recognise_views
+from colpo_core.networks.feeder import feeder_for
+from colpo_core.pipeline.compute.placement import Placement, limit_threads
 from colpo_core.pipeline.compute.pool import run_on_actors
 from colpo_core.pipeline.learners.learner import files_of
 from colpo_core.validation.learner import Inputs
@@ -31,20 +31,15 @@ SHARE_OF_MEMORY = 0.25  # Ray's object store, through which trials share the pix
 class Decoder:
     def __init__(self, preprocessing: Preprocessing, photos: Photos, device: str, threads: int) -> None:
         photos.check_visible()
-        cv2.setNumThreads(threads)
+        limit_threads(threads)
         self.photos, self.preprocessing = photos, preprocessing
+        self.feeder = feeder_for(device, remote=not photos.description.locate("").is_local)
 
     def work(self, rows: list[dict[str, Any]], again: bool) -> list[Prepared | str]:
-        return [self._pixels(row) for row in rows]
+        return self.feeder.prepare([partial(self.photos.read, row) for row in rows], self.preprocessing)
 
     def probe(self, row: dict[str, Any]) -> None:
-        self._pixels(row)
-
-    def _pixels(self, row: dict[str, Any]) -> Prepared | str:
-        try:
-            return prepare(self.photos.read(row), self.preprocessing)
-        except BadImage as error:
-            return str(error)
+        Decoder.work(self, [row], True)
 
 
 def load_pixels(cohort: Cohort, keys: pd.DataFrame, preprocessing: Preprocessing) -> Inputs:
@@ -81,11 +76,14 @@ def decoded(
     for dataset, images in cohort.everyone.groupby("dataset"):
         photos, files, unusable = cohort.sources[str(dataset)], files_of(images), dict[str, str]()
         photos.check_visible()
-        outcomes = run_on_actors(
-            partial(worker, photos), distinct(files), "Decoding", lambda _: (8, 64), use_gpus, seconds
-        )
+        outcomes = run_on_actors(partial(worker, photos), distinct(files), "Decoding", _lot, use_gpus, seconds)
         for outcome in outcomes:
             for row, found in zip(outcome.rows, outcome.result or [CRASHES], strict=True):
                 unusable |= {row["image_id"]: found} if isinstance(found, str) else {}
                 yield row["image_id"], found
         photos.give_up(unusable, files)
+
+
+def _lot(placement: Placement) -> tuple[int, int]:
+    """The fewest and the most photos that a worker takes at a time."""
+    return min(8 * placement.cpus, 64), 64 * placement.cpus

@@ -13,9 +13,8 @@ import pyarrow as pa
 
 from colpo_core.cohorts.photos import CRASHES, Photos
 from colpo_core.imaging.augment import Augmentation
-from colpo_core.imaging.decode import BadImage
 from colpo_core.models.cases import Answer, Cases, Readings
-from colpo_core.models.classifier import Classifier, Photo
+from colpo_core.models.classifier import Classifier
 from colpo_core.models.pooled import PooledClassifier
 from colpo_core.networks.hardware import HALF_PRECISIONS
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads, resolve_precision
@@ -123,23 +122,17 @@ class _ReadingWorker:
 
     def work(self, rows: list[Row], again: bool) -> Readings:
         limit_threads(self.threads)
-        return self.model.read(map(self._content, rows))
+        return self.model.read(partial(self.photos.read, {**row, "paths": [row["path"]]}) for row in rows)
 
     def probe(self, row: Row) -> None:
         self.work([row], True)
-
-    def _content(self, row: Row) -> Photo:
-        try:
-            return self.photos.read({**row, "paths": [row["path"]]})
-        except BadImage as error:
-            return error
 
 
 def _on_actors(model: Classifier, photos: Photos, images: pd.DataFrame) -> Readings:
     photos.check_visible()
     rows = files_of(images).append_column("number", pa.array(np.arange(len(images))))
     start, parts = partial(_ReadingWorker, ShippedModel.of(model), photos), dict[int, Readings]()
-    for outcome in run_on_actors(start, rows, "Predicting", lambda _: (16, 256)):
+    for outcome in run_on_actors(start, rows, "Predicting", lambda where: (256, 4096) if where.gpus else (16, 256)):
         # A batch that was searched for a crashing photo need not be contiguous.
         each = (outcome.result or Readings([CRASHES])).each()
         parts |= zip((row["number"] for row in outcome.rows), each, strict=True)

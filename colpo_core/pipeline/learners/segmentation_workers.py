@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby, islice
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from colpo_core.cohorts.photos import Photos
 from colpo_core.explanations.scoring import baselines, localisation
 from colpo_core.heads.patch_probe import moments
 from colpo_core.imaging.decode import BadImage
-from colpo_core.imaging.preprocess import Prepared, Preprocessing, prepare
+from colpo_core.imaging.preprocess import Prepared, Preprocessing
 from colpo_core.imaging.resize import resize
 from colpo_core.models.classifier import State
 from colpo_core.models.segmentation import patch_features, patch_logits, probability_map
 from colpo_core.models.views import counts, recognise_views
+from colpo_core.networks.backbone import Backbone
+from colpo_core.networks.feeder import feeder_for
 from colpo_core.networks.hardware import Precision
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
 from colpo_core.pipeline.compute.pool import Row
@@ -60,45 +63,42 @@ class Summed:
 
 class _Pass:
     def __init__(self, job: Job, device: str, threads: int) -> None:
-        from colpo_core.networks.backbone import Backbone
-
         for photos in job.sources.values():
             photos.check_visible()
         limit_threads(threads)
         self.job, self.backbone = job, Backbone(job.weights.here(), job.preprocessing.size, job.precision, device)
+        self.feeder = feeder_for(device)
 
     def probe(self, row: Row) -> None:
         list(self.batches([row], {}))
 
-    def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
+    def mask(self, row: Row) -> np.ndarray:
         raise NotImplementedError
-
-    def photo(self, row: Row) -> Prepared:
-        return prepare(self.job.sources[row["dataset"]].read(row | {"paths": [row["path"]]}), self.job.preprocessing)
 
     def batches(self, rows: list[Row], unusable: dict[int, str]) -> Iterator[list[tuple[Row, Prepared, np.ndarray]]]:
         """A few photos with their masks at a time, all of the same folds."""
-        for _, alike in groupby(rows, lambda row: row["folds"]):
-            batch = []
-            for row in alike:
-                try:
-                    batch.append((row, *self.read(row)))
-                except BadImage as error:
-                    unusable[row["number"]] = str(error)
-                if len(batch) == _IMAGES_AT_ONCE:
-                    yield batch
-                    batch = []
-            if batch:
+        for _, alike in groupby(self._read(rows, unusable), lambda read: read[0]["folds"]):
+            while batch := list(islice(alike, _IMAGES_AT_ONCE)):
                 yield batch
+
+    def _read(self, rows: list[Row], unusable: dict[int, str]) -> Iterator[tuple[Row, Prepared, np.ndarray]]:
+        sources = (partial(self.job.sources[row["dataset"]].read, row | {"paths": [row["path"]]}) for row in rows)
+        prepared = self.feeder.in_batches(partial(self.feeder.prepare, preprocessing=self.job.preprocessing), sources)
+        for row, photo in zip(rows, chain.from_iterable(prepared), strict=True):
+            try:
+                if isinstance(photo, str):
+                    raise BadImage(photo)
+                yield row, photo, self.mask(row)
+            except BadImage as error:
+                unusable[row["number"]] = str(error)
 
 
 class Summer(_Pass):
     """Adds each image to the sums of the folds that hold it out."""
 
-    def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
-        return self.photo(row), read_mask(
-            self.job.sources[row["dataset"]].description, self.job.column, row["path"], row["mask"], (SIDE, SIDE)
-        )
+    def mask(self, row: Row) -> np.ndarray:
+        described = self.job.sources[row["dataset"]].description
+        return read_mask(described, self.job.column, row["path"], row["mask"], (SIDE, SIDE))
 
     def work(self, rows: list[Row], again: bool) -> Summed:
         found = Summed()
@@ -129,8 +129,8 @@ class Scorer(_Pass):
         super().__init__(job, device, threads)
         self.states, self.centre = states, baselines((SIDE, SIDE), seed=0)["centre"]
 
-    def read(self, row: Row) -> tuple[Prepared, np.ndarray]:
-        return self.photo(row), np.unpackbits(np.frombuffer(row["mask"], np.uint8)).reshape(SIDE, SIDE) > 0
+    def mask(self, row: Row) -> np.ndarray:
+        return np.unpackbits(np.frombuffer(row["mask"], np.uint8)).reshape(SIDE, SIDE) > 0
 
     def work(self, rows: list[Row], again: bool) -> list[Row]:
         found = []

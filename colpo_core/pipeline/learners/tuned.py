@@ -21,7 +21,7 @@ from colpo_core.machine import usable_memory
 from colpo_core.models.kinds import KINDS, Kind
 from colpo_core.models.tuned import TUNED, TunedClassifier
 from colpo_core.networks.tuning import SplitTransformer
-from colpo_core.pipeline.compute.placement import Shipped, current_placement, node_resources
+from colpo_core.pipeline.compute.placement import Shipped, current_placement, node_resources, resolve_precision
 from colpo_core.pipeline.compute.trials import run_trials
 from colpo_core.pipeline.learners.checkpoints import checkpoint_folder
 from colpo_core.pipeline.learners.features import FeatureLearner
@@ -53,6 +53,8 @@ class TunedLearner(ClassLearner):
         super().__init__(kind, cohort, recipe.model_copy(update={"precision": self.ridge.precision}))
         self.feature_sets = self.ridge.feature_sets
         self.weights, self.precision = self.feature_sets[-1].weights, self.feature_sets[-1].precision
+        if self.precision == "int8":  # which only the ridge's features can have
+            self.precision = resolve_precision("auto")
         self.network = SplitTransformer(self.weights, recipe.image_size, recipe.blocks or SMALL["blocks"])
         given = {name: getattr(recipe, name) for name in SMALL if getattr(recipe, name)}
         large, small = (self.recipe.model_copy(update=size | given) for size in (LARGE, SMALL))

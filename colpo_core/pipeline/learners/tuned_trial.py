@@ -13,6 +13,7 @@ from colpo_core.cohorts.photos import Photos
 from colpo_core.files import Location
 from colpo_core.imaging.camera_variants import camera_variant
 from colpo_core.models.classifier import State
+from colpo_core.networks.batch import Batch
 from colpo_core.networks.hardware import Precision
 from colpo_core.networks.inference import autocast
 from colpo_core.networks.tuning import SplitTransformer, Tokens, Tuner, draw_batches
@@ -50,14 +51,13 @@ class TrunkWorker(Decoder):
         threads: int,
     ) -> None:
         super().__init__(recipe.preprocessing, photos, device, threads)
-        limit_threads(threads)
         self.frozen, self.recipe, self.variants, self.precision = frozen.here(), recipe, variants, precision
         self.network = SplitTransformer(self.frozen.weights[-1], recipe.image_size, recipe.blocks).to(device)
         self.device = torch.device(device)
 
     def work(self, rows: list[Row], again: bool) -> list[Any]:
         found = super().work(rows, again)
-        framed = iter(self.frozen.framed([one for one in found if not isinstance(one, str)]))
+        framed = iter(self.frozen.framed(Batch([one for one in found if not isinstance(one, str)])).photos)
         each = zip(rows, found, strict=True)
         return [one if isinstance(one, str) else self._trunk(next(framed).pixels, row["image_id"]) for row, one in each]
 
