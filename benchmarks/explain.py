@@ -125,7 +125,7 @@ def planted(model: PooledClassifier, images: int) -> None:
         photo = synthetic_photo(seed, lesion=True)
         frame = Frame.of(encoded(photo.pixels), model)
         subject = Subject(model, frame.prepared.pixels, explained=1)
-        usable = (method for method in METHODS.values() if not method.objection(model))
+        usable = (method for method in METHODS.values() if method.suits(model))
         maps = {method.name: frame.spanning(method.attribute(subject).map) for method in usable}
         maps |= baselines(frame.size, seed)
         rows.append({name: localisation(values, photo.lesion_mask).peak_inside for name, values in maps.items()})

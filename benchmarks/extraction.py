@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 
 import engines
-from timing import HERE, RESNET, colpo, ingested, photos, row, script, timed
+from timing import DINOV2, HERE, RESNET, colpo, ingested, photos, row, script, timed
 
-DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+from colpo_core.networks.hardware import best_precision
+
 BEST_BATCH = 4  # the usual script's, on a CPU
 
 
@@ -64,10 +65,10 @@ def job(scratch):
 def large(scratch):
     sheet = photos(scratch, 10_000)
     usual(scratch, sheet, RESNET, 32)  # first, so that the bare forward pass is timed just before and after ours
-    before = engines.ours("bf16", scratch / "bare")
+    before = engines.rate(RESNET, "openvino", best_precision("cpu"), scratch / "bare")
     run, workspace = side_by_side(scratch, "Extract 10,000 images", sheet)
-    bare = (before + engines.ours("bf16", scratch / "bare")) / 2
-    row("The same, against the bare bf16 forward pass", 10_000 / bare, run.seconds)
+    bare = (before + engines.rate(RESNET, "openvino", best_precision("cpu"), scratch / "bare")) / 2
+    row("The same, against the bare forward pass", 10_000 / bare, run.seconds)
     side_by_side(scratch, "The same in int8", sheet, "--precision", "int8")
     nearest = (
         "SELECT image_id FROM features WHERE block = 5 ORDER BY list_cosine_distance(gap, "
@@ -89,6 +90,18 @@ def megapixels(scratch):
 
 def dinov2(scratch):
     side_by_side(scratch, "Extract 1,000 images with DINOv2", photos(scratch, 1000), backbone=DINOV2)
+
+
+def default(scratch):
+    """Each time in a new workspace, so int8 includes measuring its ranges."""
+    sheet, both = photos(scratch, 1000), ["--backbone", "resnet50.a1_in1k", "--backbone", DINOV2]
+    theirs = script("usual.py", sheet.parent, scratch / "usual.npy", *both).seconds
+    for precision in ("int8", "auto"):
+        run, result = colpo("extract", "bench", "--precision", precision, *ingested(scratch, sheet))
+        assert result["extracted"] == 1000
+        row(
+            f"Extract 1,000 images with the default recipe, {precision}", theirs, run.seconds, f"{run.gigabytes:.1f} GB"
+        )
 
 
 def avx2(scratch):

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 import requests
+from PIL import Image
 from timing import RESNET, colpo, ingested, photos, row, script, timed
 
 REPEATS = 30
@@ -52,7 +53,7 @@ def latency(scratch):
     row("Predict one image from a cold start", bare, ours, "best of 3")
 
     model = usual.load(RESNET)
-    eager = _median(lambda: usual.extract(model, [photo]))
+    eager = _median(lambda: usual.describe(model, usual.TRANSFORM(Image.open(photo).convert("RGB"))[None]))
     row(
         "A served cbf-resnet50 over HTTP, warm, against eager fp32 in process",
         eager,

@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import scenes
 from PIL import Image
+from timing import colpo
 
-import colpo_core
 from colpo_core.imaging.decode import decode
 from colpo_core.imaging.resize import resize
 
@@ -81,15 +81,22 @@ def halves(folder: Path) -> tuple[list[Path], list[Path]]:
 def main(folder: Path, others_folder: Path | None, recipe: str, every: int) -> None:
     training, held_out = halves(folder)
     others = [decode(file.read_bytes(), 900) for file in sorted(others_folder.iterdir())] if others_folder else []
-    with TemporaryDirectory() as scratch, colpo_core.session():
-        workspace, originals = Path(scratch) / "workspace", held_out[::every]
-        colpo_core.ingest(folder, name="annocerv", workspace=workspace)
-        odd = "regexp_matches(path, 'Case [0-9]*[13579]/')"
-        model = colpo_core.train("annocerv", target="swede5plus", recipe=recipe, where=odd, workspace=workspace).model
+    with TemporaryDirectory() as scratch:
+        workspace, originals = ["--workspace", Path(scratch) / "workspace"], held_out[::every]
+        colpo("ingest", folder, "--name", "annocerv", *workspace)
+        options = [
+            "--target",
+            "swede5plus",
+            "--recipe",
+            recipe,
+            "--where",
+            "regexp_matches(path, 'Case [0-9]*[13579]/')",
+        ]
+        model = colpo("train", "annocerv", *options, *workspace)[1]["model"]
 
         def chances(files: list[Path]) -> np.ndarray:
-            answers = {one.path: one.probabilities for one in colpo_core.predict(model, files, workspace=workspace)}
-            return np.array([[*(answers[str(file)] or {"": np.nan}).values()][-1] for file in files])
+            answers = {one["path"]: one["probabilities"] for one in colpo("predict", model, *files, *workspace)[1]}
+            return np.array([(answers[str(file)] or {"yes": np.nan})["yes"] for file in files])
 
         expected = chances(originals)
         print(f"{len(originals)} held-out photos, {np.isnan(expected).mean():.0%} declined")

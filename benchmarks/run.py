@@ -30,6 +30,7 @@ PARTS = {
     "large": extraction.large,
     "megapixels": extraction.megapixels,
     "dinov2": extraction.dinov2,
+    "default": extraction.default,
     "avx2": extraction.avx2,
     "svm": papers.svm,
     "experiment": papers.experiment,

@@ -8,6 +8,7 @@ validate after each epoch. Each runs in a fresh process. The first epoch warms u
 
 import argparse
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -52,7 +53,9 @@ def usual_script(pixels: np.ndarray, labels: np.ndarray, options: argparse.Names
     ]
     normalise = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(Architecture.mean, Architecture.std)]
     # Without loader processes a GPU would mostly wait, which would flatter colpo.
-    workers = {"num_workers": 8, "pin_memory": True, "persistent_workers": True} if device != "cpu" else {}
+    # They are forked, as in a plain script. Spawned like this process, each would import torch and copy the images.
+    forked = {"persistent_workers": True, "multiprocessing_context": "fork", "pin_memory": device != "cpu"}
+    workers = {"num_workers": options.loaders, **forked} if options.loaders else {}
     train = Photos(pixels[:split], labels[:split], v2.Compose(vary + normalise))
     validation = Photos(pixels[split:], labels[split:], v2.Compose(normalise))
     train_loader = DataLoader(train, options.batch_size, shuffle=True, **workers)
@@ -91,6 +94,7 @@ def measure(side: Callable[..., Epoch], options: argparse.Namespace) -> tuple[fl
     for _ in range(options.epochs + 1):
         epoch()  # ends by reading a loss, so the GPU has finished
         marks.append(clock())
+        print(f"{side.__name__}: an epoch in {marks[-1] - marks[-2]:.1f} s", file=sys.stderr, flush=True)
     first, *warm = np.diff(marks)
     return options.images / np.mean(warm), first - np.mean(warm)
 
@@ -110,7 +114,9 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--compile", action="store_true", help="use torch.compile, from an empty cache")
     parser.add_argument("--cpu-time", action="store_true", help="count CPU seconds, for a busy machine")
+    parser.add_argument("--loaders", type=int, help="the usual script's processes: none on a CPU, 8 on a GPU")
     options = parser.parse_args()
+    options.loaders = 8 * (options.device != "cpu") if options.loaders is None else options.loaders
     options.images = options.images or (128 if options.device == "cpu" else 2240)
 
     with tempfile.TemporaryDirectory() as cache:

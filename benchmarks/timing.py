@@ -12,12 +12,13 @@ from tempfile import TemporaryFile
 
 import cv2
 import psutil
+from joblib import Parallel, delayed
 
 from colpo_core.imaging.synthetic import synthetic_photo
 
 HERE = Path(__file__).parent
 COLPO = [sys.executable, "-m", "colpo_core"]
-RESNET = "resnet50.tv_in1k"
+RESNET, DINOV2 = "resnet50.tv_in1k", "vit_small_patch14_dinov2.lvd142m"
 
 
 @dataclass(frozen=True)
@@ -62,17 +63,17 @@ def photos(scratch, count, size=(800, 600), classes=(1, 1)):
     folder = scratch / f"photos-{count}-{size[0]}"
     if not (sheet := folder / "labels.csv").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        bounds, lines = (
-            [count * sum(classes[: n + 1]) / sum(classes) for n in range(len(classes))],
-            ["path,patient,grade"],
-        )
-        for number in range(count):
-            grade = sum(number // 3 * 3 >= bound for bound in bounds)
-            pixels = synthetic_photo(number, grade > 0, size, patient_seed=number // 3).pixels
-            cv2.imwrite(str(folder / f"{number}.jpg"), pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])
-            lines.append(f"{number}.jpg,P{number // 3},grade {grade}")
-        sheet.write_text("\n".join(lines))
+        bounds = [count * sum(classes[: n + 1]) / sum(classes) for n in range(len(classes))]
+        grades = [sum(number // 3 * 3 >= bound for bound in bounds) for number in range(count)]
+        Parallel(-1)(delayed(_write_photo)(folder, number, grade, size) for number, grade in enumerate(grades))
+        lines = (f"{number}.jpg,P{number // 3},grade {grade}" for number, grade in enumerate(grades))
+        sheet.write_text("\n".join(["path,patient,grade", *lines]))
     return sheet
+
+
+def _write_photo(folder, number, grade, size):
+    pixels = synthetic_photo(number, grade > 0, size, patient_seed=number // 3).pixels
+    cv2.imwrite(str(folder / f"{number}.jpg"), pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])
 
 
 def ingested(scratch, sheet):

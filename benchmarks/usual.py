@@ -1,6 +1,6 @@
 """The script that a researcher would write: Pillow, torchvision's transforms and an eager fp32 model.
 
-python benchmarks/usual.py FOLDER OUT.npy [--backbone NAME] [--batch 32] [--device cpu]
+python benchmarks/usual.py FOLDER OUT.npy [--backbone NAME]... [--batch 32] [--device cpu] [--loaders N]
 """
 
 import argparse
@@ -10,6 +10,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
+from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 TRANSFORM = transforms.Compose(
@@ -37,21 +38,33 @@ def describe(model, images):
     return torch.cat(pooled, 1).cpu().numpy()
 
 
-def extract(model, files, batch=32, device="cpu"):
-    vectors = []
-    for start in range(0, len(files), batch):
-        images = torch.stack([TRANSFORM(Image.open(file).convert("RGB")) for file in files[start : start + batch]])
-        vectors.append(describe(model, images.to(device)))
-    return np.concatenate(vectors)
+class Files(Dataset):
+    def __init__(self, files):
+        self.files = files
+
+    def __len__(self):
+        return len(self.files)
+
+    def __getitem__(self, index):
+        return TRANSFORM(Image.open(self.files[index]).convert("RGB"))
+
+
+def extract(models, files, batch=32, device="cpu", loaders=0):
+    """`loaders` are the processes that its author would add on a GPU."""
+    loader = DataLoader(Files(files), batch, num_workers=loaders, pin_memory=device != "cpu")
+    batches = (images.to(device, non_blocking=True) for images in loader)
+    return np.concatenate([np.hstack([describe(model, images) for model in models]) for images in batches])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="a folder of JPEG files, or one file")
     parser.add_argument("out")
-    parser.add_argument("--backbone", default="resnet50.tv_in1k")
+    parser.add_argument("--backbone", action="append", help="default: resnet50.tv_in1k")
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--loaders", type=int, default=0)
     given = parser.parse_args()
     photos = sorted(given.source.rglob("*.jpg")) if given.source.is_dir() else [given.source]
-    np.save(given.out, extract(load(given.backbone, given.device), photos, given.batch, given.device))
+    networks = [load(name, given.device) for name in given.backbone or ["resnet50.tv_in1k"]]
+    np.save(given.out, extract(networks, photos, given.batch, given.device, given.loaders))

@@ -216,6 +216,7 @@ def _listed(workspace: Workspace) -> set[str]:
 def _elsewhere(workspace: Workspace, subject: Subject) -> pd.DataFrame:
     """The rows of other datasets that are the same woman. Where that is in doubt, they count as hers."""
     names = [] if subject.patient is None else list(descriptions(workspace))
+    names = [] if names == [subject.dataset] else names
     rows = pd.concat([pd.DataFrame(columns=WHO), *catalogued(workspace, names)], ignore_index=True)
     own = rows.dataset == subject.dataset
     hers = rows[own & (rows.patient == subject.patient) & rows.site.fillna("").isin([s or "" for s in subject.sites])]

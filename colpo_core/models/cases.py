@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from colpo_core.datasets.views import view_of
-from colpo_core.datasets.words import is_no_result
+from colpo_core.datasets.words import is_no_result, quoted, results, value_key
+from colpo_core.errors import UserError
 from colpo_core.models.clinical import Values
 from colpo_core.models.screening import Looks
 
@@ -44,6 +45,21 @@ class Cases:
         known = clinical.reset_index(drop=True).apply(_without_blanks)
         filled = known.where(known.notna(), known.groupby(numbers).transform("first"))
         return cls(numbers, views, filled.to_dict("records"))
+
+    @classmethod
+    def asked(
+        cls, photos: int, case: Sequence[Any] | None, view: Iterable[Any] | None, clinical: pd.DataFrame | None
+    ) -> Cases:
+        """`of`, for values that ingest has not checked. A case with two values in one clinical column is refused."""
+        if case is not None and clinical is not None:
+            names = _without_blanks(pd.Series(list(case))).to_numpy()
+            for column, values in clinical.items():
+                for name, own in values.groupby(names, sort=False):
+                    if len(found := {value_key(one) for one in results(own.dropna().astype(str).unique())}) > 1:
+                        raise UserError(
+                            f'The case "{name}" has several values of {column}: {quoted(sorted(found))}. Keep one.'
+                        )
+        return cls.of(photos, case, view, clinical)
 
     def __getitem__(self, rows: np.ndarray) -> Cases:
         return Cases(self.numbers[rows], [self.views[row] for row in rows], [self.clinical[row] for row in rows])

@@ -18,7 +18,7 @@ class Served:
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         images = (bytes(image) if isinstance(image, bytes | bytearray) else b"" for image in rows["image"])
         clinical = rows[[column.name for column in self.classifier.clinical]] if self.classifier.clinical else None
-        answers = self.classifier.predict(images, Cases.of(len(rows), rows.get("case"), rows.get("view"), clinical))
+        answers = self.classifier.predict(images, Cases.asked(len(rows), rows.get("case"), rows.get("view"), clinical))
         # As objects, so that a missing label stays None and reaches JSON as null.
         columns = [field.name for field in fields(Answer)]
         return pd.DataFrame(map(vars, answers), columns=columns, index=rows.index, dtype=object)

@@ -4,36 +4,28 @@ import math
 
 import torch
 from torch import Tensor
-from torchvision.transforms import InterpolationMode, v2
+from torch.nn import functional
 
 from colpo_core.imaging.augment import Augmentation
 
 _LIMITS = Augmentation()
-RELIGHT = v2.ColorJitter(brightness=_LIMITS.brightness, contrast=_LIMITS.contrast)
 
 
 def augment(pixels: Tensor) -> Tensor:
-    """Vary uint8 pixels [N, side, side, 3], each image in its own way, with torch's global generator."""
-    images = pixels.permute(0, 3, 1, 2)
-    for flip in (v2.functional.horizontal_flip, v2.functional.vertical_flip):
-        chosen = torch.rand(len(images), 1, 1, 1, device=images.device) < 0.5
-        images = torch.where(chosen, flip(images), images)
+    """Vary uint8 pixels [N, side, side, 3], each image in its own way, with torch's global generator.
 
-    # A transform draws once for each call, and a call for each image would leave a GPU waiting.
-    # So the batch is a square table: a row shares its motion, a column its light, and no two images both.
-    columns = math.ceil(math.sqrt(len(images)))
-    images = torch.cat([_move(row) for row in images.split(columns)])
-    for column in range(columns):
-        images[column::columns] = RELIGHT(images[column::columns])
-    return images.permute(0, 2, 3, 1).contiguous()
-
-
-def _move(images: Tensor) -> Tensor:
-    """Rotate and shift. The border is mirrored, since no image that is scored has black corners."""
-    side, angle = images.shape[-1], math.radians(_LIMITS.rotation)
-    reach = (0.5 + _LIMITS.translation) * (math.cos(angle) + math.sin(angle))
-    margin = math.ceil(side * (reach - 0.5)) + 1
-    shift = _LIMITS.translation * side / (side + 2 * margin)
-    move = v2.RandomAffine(_LIMITS.rotation, (shift, shift), interpolation=InterpolationMode.BILINEAR)
-    padded = v2.functional.pad(images, [margin], padding_mode="reflect")
-    return v2.functional.center_crop(move(padded), [side])
+    The whole batch takes a few kernels. torchvision's transforms draw once for each call, and a call for each image
+    would leave a GPU waiting.
+    """
+    draws = 2 * torch.rand(7, len(pixels), device=pixels.device) - 1
+    angle, shift, flips = draws[0] * math.radians(_LIMITS.rotation), draws[1:3].T, 1 - 2 * (draws[3:5].T < 0)
+    turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
+    moves = flips[..., None] * torch.cat([turn, 2 * _LIMITS.translation * shift[..., None]], 2)  # a side is 2 long
+    images = pixels.permute(0, 3, 1, 2).float()
+    grid = functional.affine_grid(moves, list(images.shape), align_corners=False)
+    # The border is mirrored, since no image that is scored has black corners.
+    images = functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+    contrast, brightness = draws[5:, :, None, None, None]
+    images = torch.lerp(images.mean((1, 2, 3), keepdim=True), images, 1 + _LIMITS.contrast * contrast)
+    images = (images * (1 + _LIMITS.brightness * brightness)).round_().clamp_(0, 255)
+    return images.permute(0, 2, 3, 1).to(torch.uint8, memory_format=torch.contiguous_format)

@@ -145,8 +145,8 @@ class TunedRecipe(PooledRecipe):
     """How many blocks are tuned. 0 is 6 where the hardware does that within 20 minutes, and else 3."""
     epochs: int = Field(0, ge=0)
     """Passes with one photo of each patient. 0 is 60 or 12, by the same rule."""
-    gpus_per_trial: float = Field(0.25, gt=0, le=1)
-    """The share of a GPU that one fold takes, where there are GPUs."""
+    gpus_per_trial: float = Field(0, ge=0, le=1)
+    """The share of a GPU that one fold takes, where there are GPUs. 0 spreads them, up to six to a GPU."""
 
     @property
     def learning_rate(self) -> float:
@@ -238,8 +238,8 @@ class NetworkRecipe(BaseRecipe):
     """Epochs without a better validation loss that end a phase."""
     augment: bool = True
     """Live augmentation."""
-    gpus_per_trial: float = Field(0.25, gt=0, le=1)
-    """The share of a GPU that one trial takes, where there are GPUs."""
+    gpus_per_trial: float = Field(0, ge=0, le=1)
+    """The share of a GPU that one trial takes, where there are GPUs. 0 spreads them, up to six to a GPU."""
 
 
 Recipe = LinearRecipe | TunedRecipe | EstimatorRecipe | NetworkRecipe

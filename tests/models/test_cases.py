@@ -70,3 +70,11 @@ def test_yellow_is_the_positive_class_whichever_is_explained_and_the_picture_say
     assert np.array_equal(drawn, overlay(photo, -for_lesion, Legend.of(TARGET, 0)))
     assert drawn[100, -1] == pytest.approx(0.75 * np.array(FOR), abs=2)
     assert {FOR, AGAINST} <= set(map(tuple, drawn[-1].tolist()))
+
+
+def test_a_case_with_two_clinical_values_is_refused_and_photos_with_no_case_may_differ():
+    values = pd.DataFrame({"hpv": ["positive", "Positive", "unknown", "negative"]}, index=[3, 3, 1, 0])
+    assert Cases.asked(4, [7, 7, 7, None], None, values).numbers.tolist() == [0, 0, 0, 7]
+    assert len(set(Cases.asked(4, ["", "", None, None], None, values).numbers)) == 4
+    with pytest.raises(UserError, match='"7" has several values of hpv'):
+        Cases.asked(4, [7, 8, 8, 7], None, values)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from colpo_core import UserError, machine
 from colpo_core.pipeline.compute import cluster, gpu_check, placement, room
 from colpo_core.pipeline.compute.placement import Placement, on_each_node, place
+from colpo_core.pipeline.learners.network import trial_resources
 
 
 @pytest.mark.parametrize(
@@ -109,3 +110,11 @@ def test_an_address_that_is_no_cluster_is_refused_at_once(address, message, monk
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("RAY_ADDRESS", address or f"127.0.0.1:{closed.getsockname()[1]}")
         cluster.connect()
+
+
+@pytest.mark.parametrize(
+    ("gpus", "trials", "asked", "share"),
+    [(1, 6, 0, 0.166), (0, 30, 0, 0.166), (2, 6, 0, 0.333), (8, 6, 0, 1), (1, 6, 0.5, 0.5)],
+)
+def test_folds_are_spread_over_the_gpus_and_run_at_once(gpus, trials, asked, share):
+    assert trial_resources([{"CPU": 16, "GPU": gpus}], True, asked, trials) == {"cpu": 1, "gpu": share}

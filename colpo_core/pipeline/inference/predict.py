@@ -8,7 +8,7 @@ import pandas as pd
 
 from colpo_core.cohorts.files import ImageFile, Images, described_files
 from colpo_core.datasets.rows import Options
-from colpo_core.datasets.words import column_name, few, quoted, results, value_key
+from colpo_core.datasets.words import column_name, few
 from colpo_core.errors import UserError
 from colpo_core.models.cases import Cases
 from colpo_core.models.classifier import Classifier, Photo
@@ -61,9 +61,8 @@ def predict(
     with open_model(open_workspace(workspace), model) as loaded:
         classifier = loaded.classifier
         values = _clinical_values(classifier, files, clinical or {})
-        _require_one_value_each(values, pd.Series(names, dtype=object))
         answers = classifier.predict(
-            _contents(files), Cases.of(len(files), names, (file.view for file in files), values)
+            _contents(files), Cases.asked(len(files), names, (file.view for file in files), values)
         )
     if classifier.threshold is not None:
         say(f"The label is {classifier.target.positive} from a probability of {classifier.threshold:.3f}.")
@@ -105,10 +104,3 @@ def _clinical_values(classifier: Classifier, files: Sequence[ImageFile], clinica
             else "This model takes no clinical values. Leave --clinical out."
         )
     return pd.DataFrame([file.labels | given for file in files], columns=needed)
-
-
-def _require_one_value_each(values: pd.DataFrame, cases: pd.Series) -> None:
-    for name in values:
-        for case, own in values[name].dropna().astype(str).groupby(cases):
-            if len(found := {value_key(value) for value in results(own.unique())}) > 1:
-                raise UserError(f'The case "{case}" has several values of {name}: {quoted(sorted(found))}. Keep one.')

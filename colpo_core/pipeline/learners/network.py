@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import product
@@ -27,6 +28,8 @@ from colpo_core.pipeline.learners.pixels import load_pixels
 from colpo_core.recipes.schema import NetworkRecipe
 from colpo_core.validation.decision import calibrate_cases
 from colpo_core.validation.learner import Inputs, Learned, borrows_folds, with_other_folds
+
+MOST_ON_A_GPU = 6  # five folds and the refit
 
 
 class NetworkLearner(ClassLearner):
@@ -143,7 +146,9 @@ def trial_resources(
 ) -> dict[str, float]:
     """A share of a GPU, or else of the smallest node's cores."""
     if on_gpus:
-        return {"cpu": 1, "gpu": gpu_share}
+        # One fold's kernels leave a GPU idle between them, so all folds run at once where they fit.
+        together = min(MOST_ON_A_GPU, math.ceil(trials / max(1, sum(node.get("GPU", 0) for node in nodes))))
+        return {"cpu": 1, "gpu": gpu_share or 1000 // together / 1000}
     cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
     return {"cpu": max(1, min(min(cores), sum(cores) // trials))}
 
