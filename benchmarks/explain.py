@@ -96,7 +96,7 @@ def compare(model: PooledClassifier, eager: Eager, photo: bytes) -> dict[str, fl
     """Correlations are Pearson's, over superpixels."""
     subject = Subject(model, prepare(photo, model.preprocessing).pixels, explained=1)
     row: dict[str, float] = {}
-    shared = shared_values(Superpixels(replace(subject, seed=2)))
+    shared = shared_values(Superpixels(replace(subject, classifier=model.quickened(), seed=2)))
     for name, values in LIBRARIES.items():
         usual, row[f"seconds, usual {name}"] = timed(partial(values, Superpixels(replace(subject, classifier=eager))))
         correlations = np.corrcoef([usual, values(Superpixels(replace(subject, seed=1))), shared[name]])

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def lime_map(subject: Subject) -> Attribution:
 
 def ensemble(subject: Subject) -> Attribution:
     """The consensus is the mean of the two maps, each scaled to its own strongest value."""
-    superpixels = Superpixels(subject)
+    superpixels = Superpixels(replace(subject, classifier=subject.classifier.quickened()))
     parts = {name: superpixels.painted(values) for name, values in shared_values(superpixels).items()}
     return Attribution(np.mean([normalised(part) for part in parts.values()], axis=0), parts)
 

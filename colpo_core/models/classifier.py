@@ -180,6 +180,10 @@ class Classifier(ABC):
         """For CAMs: each feature map of one image that the head averages, and the gradient of `logits @ contrast`."""
         raise NotImplementedError
 
+    def quickened(self) -> Self:
+        """A close and quicker stand-in, for work that runs the model hundreds of times and averages the scores."""
+        return self
+
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
         """The logits' softmax: nothing is declined or hedged, and clinical inputs are left out."""
         return softmax(self.scores(pixels))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -108,6 +109,15 @@ class PooledClassifier(Classifier):
         parts = [part for backbone in self.backbones for part in selected(backbone.pool(pixels), self.descriptor)]
         return self.score_features(np.hstack(parts))
 
+    def quickened(self) -> Self:
+        """int8, on a CPU without half precision."""
+        if self.placement() != ("cpu", "fp32"):
+            return self
+        from colpo_core.networks.ranges import ranges_of
+
+        weights = tuple(replace(one, ranges=ranges_of(one, self.preprocessing.size)) for one in self.weights)
+        return replace(self, weights=weights, precision="int8")
+
     def framed(self, batch: Batch) -> Batch:
         return crop_wide_shots(batch, self.preprocessing, self.backbones, self.feeder)
 
@@ -140,4 +150,11 @@ def frozen_backbones(
 ) -> tuple[Backbone, ...]:
     """The models of a run's folds differ only in their heads, and share these."""
     others = best_precision(device) if precision == "int8" else precision
-    return tuple(Backbone(one, size, "int8" if one.ranges else others, device) for one in weights)
+
+    def load(one: Weights) -> Backbone:
+        backbone = Backbone(one, size, "int8" if one.ranges else others, device)
+        backbone.engine.warm_up()
+        return backbone
+
+    with ThreadPoolExecutor() as threads:  # OpenVINO compiles on one core
+        return tuple((threads.map if device == "cpu" else map)(load, weights))

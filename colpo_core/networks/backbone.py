@@ -20,6 +20,9 @@ _ONE_AT_A_TIME = threading.Lock()  # a forward pass takes all the cores, or much
 class Engine(Protocol):
     outputs: list[str]
 
+    def warm_up(self) -> None:
+        """Do now what the first image would wait for."""
+
     def place(self, images: Sequence[np.ndarray]) -> Any:
         """Put images of RGB bytes where `run` reads them."""
 

@@ -6,6 +6,7 @@ A graph is a folder. Its weight matrices are inputs, filled in at loading from t
 import hashlib
 import json
 import os
+import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from colpo_core.networks.openvino_library import CORE, ops, ov
 from colpo_core.networks.weights import Weights
 
 VERSION = 1
+_ONE_AT_A_TIME = threading.Lock()  # tracing changes the process's warning filters
 
 
 class Graph:
@@ -52,9 +54,9 @@ def graph_folder(weights: Weights, size: int) -> Path | None:
     if (beside := weights.file.with_name(name)).is_dir():
         return beside
     if not (kept := _cache() / name).is_dir():
-        from colpo_core.networks.conversion import convert
+        with _ONE_AT_A_TIME, TemporaryDirectory(dir=kept.parent) as scratch:
+            from colpo_core.networks.conversion import convert
 
-        with TemporaryDirectory(dir=kept.parent) as scratch:
             if not convert(weights, size, made := Path(scratch, name)):
                 return None
             with suppress(OSError):  # another worker was first

@@ -1,6 +1,5 @@
 """Running a frozen network on a CPU."""
 
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +16,10 @@ _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 _MANY = 8  # images
 _MOST_STREAMS = 16
 
+_Compiled = tuple[
+    ov.CompiledModel, list[str], int
+]  # with the names of its outputs, and the images that it takes at once
+
 
 class OpenVinoEngine:
     """Images go through one at a time, which keeps the activations in the cache.
@@ -27,20 +30,17 @@ class OpenVinoEngine:
 
     def __init__(self, graph: Graph, precision: Precision, ranges: Sequence[Range] = ()) -> None:
         self.graph, self.precision, self.ranges, self.outputs = graph, precision, ranges, graph.outputs
-        self._compiled: dict[bool, tuple[ov.CompiledModel, list[str], int]] = {}
-        self._compiling = threading.Lock()
+        self._compiled: dict[bool, _Compiled] = {}
+
+    def warm_up(self) -> None:
+        self._way(shared=True)
 
     def place(self, images: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         return images
 
     def run(self, images: Sequence[np.ndarray], wanted: Sequence[str]) -> dict[str, np.ndarray]:
-        shared = any(name.startswith("map") for name in wanted) or (
-            len(images) < _MANY and {*self._compiled} != {False}
-        )
-        with self._compiling:
-            if shared not in self._compiled:
-                self._compiled[shared] = self._compile(shared)
-        compiled, outputs, streams = self._compiled[shared]
+        few = len(images) < _MANY and {*self._compiled} != {False}  # a short last batch does not repay compiling
+        compiled, outputs, streams = self._way(shared=few or any(name.startswith("map") for name in wanted))
         numbers = [outputs.index(name) for name in wanted]
 
         def forward(image: np.ndarray) -> list[np.ndarray]:
@@ -52,7 +52,12 @@ class OpenVinoEngine:
             results = list((threads.map if streams > 1 else map)(forward, images))
         return dict(zip(wanted, map(np.concatenate, zip(*results, strict=True)), strict=True))
 
-    def _compile(self, shared: bool) -> tuple[ov.CompiledModel, list[str], int]:
+    def _way(self, shared: bool) -> _Compiled:
+        if shared not in self._compiled:
+            self._compiled[shared] = self._compile(shared)
+        return self._compiled[shared]
+
+    def _compile(self, shared: bool) -> _Compiled:
         model, matrices = self.graph.copy()
         quantise(self.graph, matrices, self.ranges)
         results = zip(self.outputs, model.get_results(), strict=True)

@@ -29,6 +29,9 @@ class TorchEngine:
         network.stages.requires_grad_(False).to(network.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.outputs = list(network(self.place([np.zeros((size, size, 3), np.uint8)])))
 
+    def warm_up(self) -> None:
+        """The trial pass above has done that."""
+
     def place(self, images: Sequence[np.ndarray]) -> Tensor:
         """From pinned memory, a GPU takes the images while the caller goes on."""
         stacked = torch.empty(len(images), *images[0].shape, dtype=torch.uint8, pin_memory=self.device != "cpu")

@@ -150,7 +150,7 @@ def test_a_pickled_file_runs_where_the_cache_cannot_be_written(seeded, monkeypat
 def test_int8_is_measured_once(seeded, tmp_path, monkeypatch):
     workspace, weights = open_workspace(tmp_path), fetch_weights(seeded("resnet18"))
     first = quantised(workspace, weights, 96)
-    monkeypatch.setattr("colpo_core.networks.quantised.measure_ranges", None)
+    monkeypatch.setattr("colpo_core.networks.ranges.ranges_of", None)
     assert quantised(workspace, weights, 96) == first
     assert len(first.ranges) == 19  # every convolution but the first
 
