@@ -51,23 +51,28 @@ def graph_folder(weights: Weights, size: int) -> Path | None:
     depends_on = [VERSION, DIGEST, size, weights.sha256, weights.architecture, weights.mean, weights.std]
     depends_on += [weights.quarters, weights.arguments]
     name = f"graph-{hashlib.sha256(repr(depends_on).encode()).hexdigest()[:16]}"
-    if (beside := weights.file.with_name(name)).is_dir():
+    if _is_whole(beside := weights.file.with_name(name)):
         return beside
-    if not (kept := _cache() / name).is_dir():
+    if not _is_whole(kept := _cache() / name):
         with _ONE_AT_A_TIME, TemporaryDirectory(dir=kept.parent) as scratch:
             from colpo_core.networks.conversion import convert
 
             if not convert(weights, size, made := Path(scratch, name)):
                 return None
-            with suppress(OSError):  # another worker was first
-                made.rename(kept)
+            kept.mkdir(exist_ok=True)
+            for file in made.iterdir():  # another worker may be writing the same
+                file.replace(kept / file.name)
     return kept
+
+
+def _is_whole(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in ("graph.xml", "graph.bin", "graph.json", "own.safetensors"))
 
 
 def _cache() -> Path:
     """A process whose home is read-only converts for itself."""
     with suppress(OSError):
-        (folder := user_cache_path("colpo") / "graphs").mkdir(parents=True, exist_ok=True)
+        (folder := user_cache_path("colpo") / f"graphs-openvino-{ov.__version__.partition('-')[0]}").mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
     return Path(_scratch().name)

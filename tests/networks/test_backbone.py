@@ -136,6 +136,13 @@ def test_a_network_that_cannot_be_converted_runs_in_torch(seeded, monkeypatch, t
     np.testing.assert_allclose(backbone.pool(pixels)[-1].gap, expected, atol=1e-4)
 
 
+def test_a_graph_that_lost_a_file_is_converted_again(seeded):
+    weights = fetch_weights(seeded("resnet18"))
+    (file := graphs.graph_folder(weights, 64) / "graph.bin").unlink()
+    assert Backbone(weights, 64, "fp32").pool(photos(64))[-1].gap.shape == (3, 512)
+    assert file.is_file()
+
+
 def test_a_pickled_file_runs_where_the_cache_cannot_be_written(seeded, monkeypatch, tmp_path):
     weights, pixels = fetch_weights(seeded("resnet18")), photos(64)
     expected = Backbone(weights, 64, "fp32").pool(pixels)[-1].gap
