@@ -1,19 +1,20 @@
 """For how long a GPU worker holds the interpreter's lock for each photo, from reading to the commit. It needs no GPU.
 
-    pip install py-spy; python benchmarks/gil.py [--images 2048] [--scratch FOLDER]
+    pip install py-spy
+    MALLOC_ARENA_MAX=1 python benchmarks/gil.py [--images 2048] [--scratch FOLDER]
 
 `colpo extract` runs the default recipe in this process, with a GPU worker's feeding and lots, under
-`py-spy record --gil`. The networks are left out: fixed outputs of the right shapes stand for them. The card's
-JPEG decoding is torchvision's same call on the CPU, which holds the lock as little.
+`py-spy record --gil`. The card's own work is left out: fixed outputs stand for the networks', and tiny images for those
+of its JPEG decoder. A thread that loses its core while it holds the lock still counts, so few cores give too much.
 """
 
 import argparse
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
-import warnings
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -21,16 +22,19 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
+import psutil
+import torch
 from timing import ingested, photos
 
 from colpo_core.cli.main import colpo
+from colpo_core.environment import collect_garbage_rarely
 from colpo_core.networks import backbone
 from colpo_core.networks.feeder import GPU_BATCH, Feeder
 from colpo_core.networks.gpu_jpeg import GpuJpegDecoder
 from colpo_core.networks.torch_engine import TorchEngine
 from colpo_core.pipeline.extraction import extract
 
-SAMPLES_A_SECOND = 1000
+SAMPLES_A_SECOND = 500
 ENGINE_FOR = backbone.engine_for
 
 
@@ -48,6 +52,10 @@ class NoNetwork(TorchEngine):
         return {name: self.found[name][: len(images)].copy() for name in wanted}
 
 
+def no_decoder(contents, *_):
+    return torch.full((len(contents), 3, 2, 2), 128, dtype=torch.uint8).unbind()
+
+
 def extracted(workspace):
     colpo.main(["extract", "bench", *map(str, workspace)], standalone_mode=False)
 
@@ -55,8 +63,13 @@ def extracted(workspace):
 def measure(scratch, count, on_card):
     feeder = Feeder("cuda", os.cpu_count() + 1)
     feeder.gpu_decoder = GpuJpegDecoder("cpu") if on_card else None
-    with patch("colpo_core.pipeline.extraction.extractor.feeder_for", lambda *_, **__: feeder):
+    with (
+        patch("colpo_core.pipeline.extraction.extractor.feeder_for", lambda *_, **__: feeder),
+        patch("torchvision.io.decode_jpeg", no_decoder),
+    ):
         extracted(ingested(scratch, photos(scratch, 128)))  # starts the processes
+        for process in psutil.Process().children():
+            process.nice(19)  # on a GPU's host they have cores of their own, and would not displace the lock's holder
         workspace, profile = ingested(scratch, photos(scratch, count)), scratch / "gil.txt"
         options = ["--gil", "--nonblocking", "--function", "-f", "raw", "-r", str(SAMPLES_A_SECOND), "-o", profile]
         command = [Path(sys.executable).with_name("py-spy"), "record", *options, "--pid", str(os.getpid())]
@@ -67,13 +80,15 @@ def measure(scratch, count, on_card):
             seconds = time.perf_counter() - started
             spy.send_signal(signal.SIGINT)
             report = spy.stdout.read().decode()
-    held = Counter()
+    held = Counter(
+        {"unreadable samples": 1000 * int(re.findall(r"Errors: (\d+)", report)[0]) / SAMPLES_A_SECOND / count}
+    )
     for line in profile.read_text().splitlines():
         stack, _, samples = line.rpartition(" ")
         held[stack.rpartition(";")[2]] += 1000 * int(samples) / SAMPLES_A_SECOND / count
     way = "on the card" if on_card else "in processes"
-    print(f"Decoding {way}: {held.total():.3f} ms a photo, of {1000 * seconds / count:.1f}.", report.split(". ")[-1])
-    print(*(f"  {ms:.3f} {where}" for where, ms in held.most_common(5)), sep="\n", flush=True)
+    print(f"Decoding {way}: {held.total():.3f} ms a photo, of {1000 * seconds / count:.1f}.")
+    print(*(f"  {ms:.3f} {where}" for where, ms in held.most_common(3)), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
@@ -81,7 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("--images", type=int, default=2048)
     parser.add_argument("--scratch", type=Path, help="keep the generated photos here, for the next run")
     given = parser.parse_args()
-    warnings.simplefilter("ignore", DeprecationWarning)
+    collect_garbage_rarely()  # as the command and its workers do
     extract.CPU_LOT, extract.SECONDS_PER_VECTOR, backbone.engine_for = extract.GPU_LOT, 0, cache(NoNetwork)
     with TemporaryDirectory() as temporary:
         for on_card in (False, True):

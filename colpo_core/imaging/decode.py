@@ -43,7 +43,7 @@ class Header(NamedTuple):
 class PlainJpeg(NamedTuple):
     """A small JPEG that needs only decoding: baseline, whole, upright and sRGB. A GPU can take it."""
 
-    content: np.ndarray  # the file's bytes
+    content: bytearray
     reduction: int  # by which `decode` would shrink each side
 
 
@@ -58,7 +58,7 @@ def plain_jpeg(data: bytes, at_least: int) -> PlainJpeg | None:
     if odd or header.orientation != 1 or header.recoloured or header.width * header.height > _MOST_PLAIN_PIXELS:
         return None
     reduction = round(header.width / image.width)
-    return PlainJpeg(np.frombuffer(bytearray(data), np.uint8), reduction) if reduction > 1 else None
+    return PlainJpeg(bytearray(data), reduction) if reduction > 1 else None
 
 
 def read_header(data: bytes) -> Header:

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import numpy as np
 from joblib.externals import loky
 
 from colpo_core.processes import process_pool
@@ -27,7 +28,7 @@ class DecoderProcesses:
         self.count, self._replacing = count, threading.Lock()
         self._pool = process_pool(count, idle_seconds=_IDLE_SECONDS)
 
-    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map(self, function: Callable[[T], R], items: Sequence[T] | np.ndarray) -> list[R]:
         """If a process dies, the caller does the work itself. So a photo that crashes the decoder is still found."""
         pool, size = self._pool, min(_MOST, max(_FEWEST, math.ceil(len(items) / self.count)))
         try:

@@ -56,7 +56,7 @@ def content(source: Source) -> bytes:
 
 def prepare(data: bytes, preprocessing: Preprocessing) -> Prepared:
     """Decode, crop or mask, resize and denoise one photo. Raises BadImage."""
-    return prepare_decoded(decode(data, at_least=_side_needed(preprocessing)), preprocessing, data)
+    return _prepare(decode(data, at_least=_side_needed(preprocessing)), preprocessing, data)
 
 
 def prepare_part(data: bytes, preprocessing: Preprocessing, box: Box) -> Prepared:
@@ -65,16 +65,14 @@ def prepare_part(data: bytes, preprocessing: Preprocessing, box: Box) -> Prepare
     size = np.tile(photo.shape[1::-1], 2)
     edges = np.r_[np.floor(box * size)[:2], np.ceil(box * size)[2:]].clip(0, size).astype(int)
     left, top, right, bottom = edges
-    return prepare_decoded(photo[top:bottom, left:right], preprocessing, data, tuple((edges / size).tolist()))
+    return _prepare(photo[top:bottom, left:right], preprocessing, data, tuple((edges / size).tolist()))
 
 
 def _side_needed(preprocessing: Preprocessing) -> int:
     return preprocessing.size * (2 if preprocessing.region == "crop" else 1)
 
 
-def prepare_decoded(
-    photo: np.ndarray, preprocessing: Preprocessing, data: bytes = b"", box: Box = WHOLE_FRAME
-) -> Prepared:
+def _prepare(photo: np.ndarray, preprocessing: Preprocessing, data: bytes, box: Box = WHOLE_FRAME) -> Prepared:
     size, source = preprocessing.size, data if preprocessing.region == "auto" else b""
     region = cervix_region(photo) if preprocessing.region in ("crop", "mask") else None
     if region and region.visible and preprocessing.region == "crop":

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import islice
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from colpo_core.imaging.decode import BadImage, PlainJpeg, plain_jpeg
-from colpo_core.imaging.preprocess import Prepared, Preprocessing, Source, content, prepare, prepare_decoded
+from colpo_core.imaging.preprocess import WHOLE_FRAME, Prepared, Preprocessing, Source, content, prepare
+from colpo_core.imaging.usability import measure, median_colour
 from colpo_core.machine import compute_threads
 
 if TYPE_CHECKING:
@@ -53,8 +56,8 @@ class Feeder:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
 
-    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """On this worker's cores. The function and the items have to be picklable."""
+    def map(self, function: Callable[[T], R], items: Sequence[T] | np.ndarray) -> list[R]:
+        """On this worker's cores. The function and the items have to be picklable, and an array's rows travel best."""
         if processes := self._processes_for(len(items)):
             return processes.map(function, items)
         with ThreadPoolExecutor(self._threads) as threads:
@@ -64,16 +67,15 @@ class Feeder:
         self, sources: Sequence[Source], preprocessing: Preprocessing, catalogued: bool = False
     ) -> list[Prepared | str]:
         """Each photo, or why it cannot be used. Only `catalogued` ones, which ingest has decoded, may go to the GPU."""
-        elsewhere = self._processes_for(len(sources)) is not None
-        on_gpu = catalogued and elsewhere and preprocessing.region in ("whole", "auto") and self.gpu_decoder is not None
-        found = self.map(partial(_read, preprocessing, on_gpu, elsewhere), sources)
-        if jpegs := {number: one for number, one in enumerate(found) if isinstance(one, PlainJpeg)}:
-            for number, photo in zip(jpegs, self._on_gpu([*jpegs.values()], preprocessing), strict=True):
-                found[number] = photo
-        if elsewhere and preprocessing.region == "auto":
-            pairs = zip(found, sources, strict=True)
-            return [replace(one, source=source) if isinstance(one, Prepared) else str(one) for one, source in pairs]
-        return found  # type: ignore[return-value]
+        if self._processes_for(len(sources)) is None:
+            return self.map(partial(_prepare, preprocessing), sources)
+        only_resized = preprocessing.region in ("whole", "auto") and not preprocessing.denoise
+        on_gpu = catalogued and only_resized and self.gpu_decoder is not None
+        found = self.map(partial(_prepare_elsewhere, preprocessing, on_gpu), sources)
+        decoded = iter(self._on_gpu([one for one in found if isinstance(one, PlainJpeg)], preprocessing))
+        photos = (next(decoded) if isinstance(one, PlainJpeg) else one for one in found)
+        pairs = zip(photos, sources if preprocessing.region == "auto" else repeat(b""), strict=False)
+        return [one if isinstance(one, str) else replace(one, source=source) for one, source in pairs]
 
     @cached_property
     def gpu_decoder(self) -> GpuJpegDecoder | None:
@@ -83,13 +85,15 @@ class Feeder:
 
         return gpu_decoder(self.device)
 
-    def _on_gpu(self, jpegs: list[PlainJpeg], preprocessing: Preprocessing) -> Sequence[Prepared | PlainJpeg | str]:
-        assert self.gpu_decoder
+    def _on_gpu(self, jpegs: list[PlainJpeg], preprocessing: Preprocessing) -> list[Prepared | str]:
+        if not (jpegs and self.gpu_decoder):
+            return []
         try:
             squares = self.gpu_decoder.decode(jpegs, preprocessing.size)
         except RuntimeError:  # It does not say for which file.
-            return self.map(partial(_read, preprocessing, False, True), [one.content.tobytes() for one in jpegs])
-        return self.map(partial(prepare_decoded, preprocessing=preprocessing), squares)
+            return self.map(partial(_prepare, preprocessing), [bytes(one.content) for one in jpegs])
+        measures, colours = (np.array(each, np.float32) for each in zip(*self.map(_measured, squares), strict=True))
+        return list(map(Prepared, squares, repeat(WHOLE_FRAME), repeat(None), measures, colours))
 
     def _processes_for(self, photos: int) -> DecoderProcesses | None:
         if photos < _FEWEST_FOR_PROCESSES or sys.platform != "linux":
@@ -110,12 +114,23 @@ def feeder_for(device: str, remote: bool = False) -> Feeder:
 _feeder = cache(Feeder)
 
 
-def _read(preprocessing: Preprocessing, on_gpu: bool, elsewhere: bool, source: Source) -> Prepared | PlainJpeg | str:
-    """Another process does not send the file back with the photo, since few photos are cropped."""
+def _prepare(preprocessing: Preprocessing, source: Source) -> Prepared | str:
     try:
-        data = content(source)
-        if on_gpu and (jpeg := plain_jpeg(data, preprocessing.size)):
-            return jpeg
-        return replace(prepare(data, preprocessing), source=b"") if elsewhere else prepare(data, preprocessing)
+        return prepare(content(source), preprocessing)
     except BadImage as error:
         return str(error)
+
+
+def _prepare_elsewhere(preprocessing: Preprocessing, on_gpu: bool, source: Source) -> Prepared | PlainJpeg | str:
+    """The file does not travel back with the photo. The few that are cropped read it again."""
+    try:
+        data = content(source)
+        jpeg = plain_jpeg(data, preprocessing.size) if on_gpu else None
+        return jpeg or replace(prepare(data, preprocessing), source=b"")
+    except BadImage as error:
+        return str(error)
+
+
+def _measured(pixels: np.ndarray) -> tuple[list[float], list[float]]:
+    """As lists, which are quicker to unpickle."""
+    return measure(pixels).tolist(), median_colour(pixels).tolist()

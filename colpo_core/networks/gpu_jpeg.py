@@ -29,10 +29,10 @@ class GpuJpegDecoder:
         # torchvision writes to new memory without waiting for its stream, so that stream must hold no other work.
         self._stream = None if device == "cpu" else torch.cuda.Stream(device)
 
-    def decode(self, files: Sequence[PlainJpeg], size: int) -> list[np.ndarray]:
+    def decode(self, files: Sequence[PlainJpeg], size: int) -> np.ndarray:
         """A square of RGB bytes for each file. Raises RuntimeError if the card refuses any."""
         with self._one_at_a_time, torch.cuda.stream(self._stream) if self._stream else nullcontext():
-            contents = [torch.from_numpy(file.content) for file in files]
+            contents = [torch.frombuffer(file.content, dtype=torch.uint8) for file in files]
             photos = torchvision.io.decode_jpeg(contents, torchvision.io.ImageReadMode.RGB, self.device)
             alike = defaultdict(list)
             for number, (photo, file) in enumerate(zip(photos, files, strict=True)):
@@ -42,10 +42,9 @@ class GpuJpegDecoder:
                 for (_, reduction), numbers in alike.items()
                 for start in range(0, len(numbers), _SHRUNK_AT_ONCE)
             ]
+            order = np.argsort([number for numbers in alike.values() for number in numbers])
             on_host = torch.empty(len(files), size, size, 3, dtype=torch.uint8, pin_memory=bool(self._stream))
-            pixels = on_host.copy_(torch.cat(squares)).numpy()
-        order = np.argsort([number for numbers in alike.values() for number in numbers])
-        return [pixels[place] for place in order.tolist()]
+            return on_host.copy_(torch.cat(squares)[torch.from_numpy(order)]).numpy()
 
     def agrees_with_the_cpu(self) -> bool:
         """On a generated photo. The card's decoder is the driver's, and may be absent or read colours otherwise."""

@@ -9,6 +9,7 @@ import os
 import threading
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -71,8 +72,9 @@ def _is_whole(folder: Path) -> bool:
 
 def _cache() -> Path:
     """A process whose home is read-only converts for itself."""
+    folder = user_cache_path("colpo") / f"graphs-openvino-{version('openvino')}"
     with suppress(OSError):
-        (folder := user_cache_path("colpo") / f"graphs-openvino-{ov.__version__.partition('-')[0]}").mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
     return Path(_scratch().name)

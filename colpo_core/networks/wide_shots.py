@@ -31,10 +31,13 @@ def crop_wide_shots(whole: Batch, preprocessing: Preprocessing, backbones: Seque
 
     def closer(batch: Batch, numbers: Sequence[int], first: bool) -> tuple[Batch, list[int]]:
         """The photos that have a closer look, and their numbers in `whole`."""
-        chances = batch.outputs(finder)["chances"] if numbers else ()
-        seen = [(one.source, one.box, grid) for one, grid in zip(batch.photos, chances, strict=True)]
-        looks = feeder.map(partial(_closer_look, preprocessing, first), seen)
-        return Batch([one for one in looks if one]), [n for n, one in zip(numbers, looks, strict=True) if one]
+        regions = feeder.map(partial(_region, first), batch.outputs(finder)["chances"]) if numbers else []
+        found = [
+            (n, photo, one) for n, photo, one in zip(numbers, batch.photos, regions, strict=True) if one is not None
+        ]
+        asked = [(photo.source, photo.box, region) for _, photo, region in found]
+        looks = feeder.map(partial(_closer_look, preprocessing, _ROOM if first else 1), asked)
+        return Batch(looks), [number for number, _, _ in found]
 
     def near_centre(batch: Batch) -> list[float]:
         chances = batch.outputs(finder)["chances"]
@@ -49,10 +52,13 @@ def crop_wide_shots(whole: Batch, preprocessing: Preprocessing, backbones: Seque
     return replace(final, photos=[replace(photo, cervix=share, source=b"") for photo, share in shares])
 
 
-def _closer_look(preprocessing: Preprocessing, first: bool, seen: tuple[Source, Box, np.ndarray]) -> Prepared | None:
-    source, box, chances = seen
+def _region(first: bool, chances: np.ndarray) -> np.ndarray | None:
+    """Where to look closer, if anywhere."""
     region = largest_region(chances, _WORTH_A_LOOK) if first else largest_region(chances)
-    if not (is_wide_shot(region) if first else region.mean() >= _CONFIRMED):
-        return None
+    return region if (is_wide_shot(region) if first else region.mean() >= _CONFIRMED) else None
+
+
+def _closer_look(preprocessing: Preprocessing, room: float, asked: tuple[Source, Box, np.ndarray]) -> Prepared:
+    source, seen, region = asked
     width, height = image_size(data := content(source))
-    return prepare_part(data, preprocessing, box_around(region, box, width / height, _ROOM if first else 1))
+    return prepare_part(data, preprocessing, box_around(region, seen, width / height, room))

@@ -34,6 +34,8 @@ class FeatureWriter:
         )
         if self.forgotten_at != self.snapshot.fence:  # a deletion lists her images first, and then sets a fence
             self.forgotten, self.forgotten_at = read_forgotten(self.ledger.workspace).images, self.snapshot.fence
+        if not (self.stored or self.forgotten):
+            return np.ones(len(keys), bool)
         pairs = zip(joined(keys).to_pylist(), keys["image_id"].to_pylist(), strict=True)
         return np.array([key not in self.stored and image_id not in self.forgotten for key, image_id in pairs], bool)
 

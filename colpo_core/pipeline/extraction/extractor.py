@@ -98,6 +98,10 @@ class Extractor:
         limit_threads(threads)
         self.photos, self.job, self.lanes = photos, job, list[Lane]()
         self.feeder = feeder_for(device, remote=not photos.description.locate("").is_local)
+        if self.feeder.device != "cpu":  # giving a batch's memory back to the kernel would hold the interpreter's lock
+            from colpo_core.networks.speedups import keep_freed_memory
+
+            keep_freed_memory()
         # The lanes whose photos are prepared alike, and so only once, by the settings and the network that crops.
         self.alike: dict[tuple[Preprocessing, Backbone | None], list[int]] = defaultdict(list)
         loaded: dict[tuple[Weights, int, Precision], Backbone] = {}
@@ -148,10 +152,10 @@ class Extractor:
         return [row for place, row in enumerate(rows) if place in needed]
 
     def _vectors(self, rows: list[Row]) -> tuple[list[tuple[Lane, Vectors]], dict[str, str]]:
-        found, unusable = [], dict[str, str]()
+        found, unusable, source = [], dict[str, str](), self.photos.read
         for (preprocessing, finder), numbers in self.alike.items():
             own = [row for row in rows if not set(numbers).isdisjoint(row["sets"])]
-            read = self.feeder.prepare([partial(self.photos.read, row) for row in own], preprocessing, catalogued=True)
+            read = self.feeder.prepare([partial(source, row) for row in own], preprocessing, catalogued=True)
             unusable |= {row["image_id"]: one for row, one in zip(own, read, strict=True) if isinstance(one, str)}
             own = [row for row, one in zip(own, read, strict=True) if not isinstance(one, str)]
             batch = Batch([one for one in read if not isinstance(one, str)])
