@@ -1,6 +1,6 @@
 """Start-up: one image from a cold start and from a warm server, and training on stored features.
 
-python benchmarks/latency.py      # the training alone; `run.py latency` times all of it
+python benchmarks/latency.py      # the training and its model's first answer; `run.py latency` times all of it
 """
 
 import base64
@@ -21,22 +21,37 @@ from timing import RESNET, colpo, ingested, photos, row, script, timed
 
 REPEATS = 30
 IMPORTS = "import torch, timm, sklearn.linear_model, mlflow, matplotlib.pyplot"
+FIRST_ANSWER = """
+import os, sys
+sys.modules["torch"] = None
+import mlflow.pyfunc, pandas
+model = mlflow.pyfunc.load_model(sys.argv[1])
+assert model.predict(pandas.DataFrame({"image": [open(sys.argv[2], "rb").read()]})).label[0]
+os._exit(0)
+"""
 
 
 def stored_training(scratch):
     """`colpo train` with nothing to extract, against importing the libraries that any such script needs."""
     workspace = ingested(scratch, photos(scratch, 300))
     colpo("extract", "bench", *workspace)
-    pairs = [
-        (
-            timed(sys.executable, "-c", IMPORTS).seconds,
-            colpo("train", "bench", "--target", "grade", *workspace)[0].seconds,
-        )
-        for _ in range(3)
-    ]
+    pairs = []
+    for _ in range(3):
+        run, trained = colpo("train", "bench", "--target", "grade", *workspace)
+        pairs.append((timed(sys.executable, "-c", IMPORTS).seconds, run.seconds))
     bare, ours = map(min, zip(*pairs, strict=True))
     note = f"best of 3: {ours / bare:.2f} times the imports; the workspace's first run took {pairs[0][1]:.3g} s"
     row("Train on 300 stored photos, against the imports alone", bare, ours, note)
+    first_answer(workspace[1], trained, scratch)
+
+
+def first_answer(workspace, trained, scratch):
+    """A registered default model, from the start of its process, where torch cannot be imported."""
+    [folder] = workspace.glob(f"artifacts/*/{trained['run_id']}/artifacts/model")
+    photo = photos(scratch, 300).parent / "0.jpg"
+    loaded = min(timed(sys.executable, "-c", FIRST_ANSWER, folder, photo).seconds for _ in range(3))
+    served = min(_served(trained, photo)[0] for _ in range(2))
+    print(f"| The first answer | | {loaded:.3g} s | | {served:.3g} s through `mlflow models serve` |", flush=True)
 
 
 def latency(scratch):
@@ -57,7 +72,7 @@ def latency(scratch):
     row(
         "A served cbf-resnet50 over HTTP, warm, against eager fp32 in process",
         eager,
-        _served(trained, photo),
+        _served(trained, photo)[1],
         f"median of {REPEATS}",
     )
     row("The same model in process, without HTTP", eager, _loaded(trained, photo), f"median of {REPEATS}")
@@ -82,6 +97,7 @@ def _loaded(trained, photo):
 
 
 def _served(trained, photo):
+    """The seconds until the first answer, and for one once warm."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [
@@ -99,6 +115,7 @@ def _served(trained, photo):
     ]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"MLFLOW_TRACKING_URI": trained["tracking_uri"], "PATH": path}
+    started = time.perf_counter()
     server = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     body, session = (
         {"dataframe_records": [{"image": base64.b64encode(photo.read_bytes()).decode()}]},
@@ -109,12 +126,12 @@ def _served(trained, photo):
         assert session.post(f"http://127.0.0.1:{port}/invocations", json=body).json()["predictions"][0]["label"]
 
     try:
-        for _ in range(120):
+        for _ in range(1200):
             with suppress(requests.ConnectionError):
                 ask()
                 break
-            time.sleep(0.5)
-        return _median(ask)
+            time.sleep(0.05)
+        return time.perf_counter() - started, _median(ask)
     finally:
         for process in (*server.children(recursive=True), server):
             process.kill()
