@@ -38,7 +38,7 @@ IMAGES_A_SECOND = 20_000  # of one sleeping worker
 
 class Sleeper:
     def __init__(self, photos, assignments, job, device, threads):
-        [(feature_set, _, planned)] = assignments
+        [(feature_set, _, planned, _)] = assignments
         self.writer, self.job = FeatureWriter(feature_ledger(photos.workspace, feature_set.id), planned), job
 
     def work(self, rows, again):
