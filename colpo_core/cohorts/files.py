@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from colpo_core.datasets.cells import SHEET_SUFFIXES
 from colpo_core.datasets.dicom_headers import Identity, read_identities
@@ -13,7 +14,7 @@ from colpo_core.datasets.source import read_source
 from colpo_core.datasets.tree import Tree, list_folder
 from colpo_core.errors import UserError
 from colpo_core.files import Listed, Location
-from colpo_core.imaging.formats import FORMAT_NAMES
+from colpo_core.imaging.formats import FORMAT_NAMES, BadImage
 
 Images = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -33,15 +34,26 @@ def image_files(images: Images) -> dict[str, Location]:
     files = {}
     for given in _given(images):
         place = Location.of(given)
-        if place.is_file():
+        if place.is_file() or (Path(given).is_symlink() and not place.is_folder()):
             files[given] = place
             continue
-        inside = [file.path for file in Tree(place, list_folder(place)).images()]
+        tree = Tree(place, list_folder(place))
+        inside = sorted({*(file.path for file in tree.images()), *tree.placeholders, *tree.broken_links()})
         if not inside:
             problem = f"holds no {FORMAT_NAMES} file" if place.is_folder() else "does not exist"
             raise UserError(f"{given} {problem}. Give image files, or folders of them.")
         files |= {f"{given.rstrip('/')}/{path}": place / path for path in inside}
     return files
+
+
+def read_image(file: Location) -> bytes:
+    """Raises BadImage for a file that is absent or closed to the user, so that it costs no other photo."""
+    try:
+        return file.read()
+    except FileNotFoundError:
+        raise BadImage("the file is not there: it may be a broken link, or a cloud drive's placeholder") from None
+    except PermissionError:
+        raise BadImage("the file may not be read") from None
 
 
 def described_files(images: Images, options: Options) -> list[ImageFile]:

@@ -14,7 +14,7 @@ from colpo_core.datasets.patients import assign_stated, no_patients, settle_iden
 from colpo_core.datasets.records import Records, read_records
 from colpo_core.datasets.rows import NONE, LeftOut, Listing, Options, Photo, Record
 from colpo_core.datasets.sheets import NoHeader
-from colpo_core.datasets.tree import Tree, is_image, list_folder
+from colpo_core.datasets.tree import BROKEN_LINK, Tree, is_image, list_folder
 from colpo_core.datasets.words import name_key, quoted, usual_spellings
 from colpo_core.errors import UserError
 from colpo_core.files import Location
@@ -36,6 +36,8 @@ def read_source(source: Location, options: Options, workspace: Location | None =
     for path in tree.placeholders:
         if source.is_folder() or path in listing.left_out:
             listing.left_out[path] = listing.left_out.get(path, LeftOut(""))._replace(reason=PLACEHOLDER)
+    for path in tree.broken_links() if source.is_folder() else ():
+        listing.left_out[path] = listing.left_out.get(path, LeftOut(""))._replace(reason=BROKEN_LINK)
     if options.needs_patients and not listing.masks_are_outlines:
         attach_outlines(listing, tree, options)
     listing.photos.sort(key=lambda photo: photo.path)

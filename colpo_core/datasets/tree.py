@@ -1,5 +1,6 @@
 """The files below a source's root, and which of them a path in a sheet means."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -27,6 +28,7 @@ PAPERWORK = re.compile(
 )
 # What iCloud, Nextcloud, ownCloud and odrive leave in the place of a file that is not downloaded.
 PLACEHOLDER = re.compile(r"(.*/)?(?:\.([^/]+)\.icloud|([^/]+)\.(?:nextcloud|owncloud|cloud))")
+BROKEN_LINK = "it is a link to a file that is not there"
 READERS = 16  # threads that read the starts of files
 MASK = re.compile(r"(^|/)([^/]*[ _-])?(masks?|annotations?)/|[ _-]mask\.\w+$", re.IGNORECASE)
 
@@ -83,6 +85,13 @@ class Tree:
         """The photos, by their suffix or, where that says nothing, by their first bytes."""
         found = (file for file in self.files if is_image(file.path) or self._unnamed.get(file.path))
         return [file for file in found if not MASK.search(file.path)]
+
+    def broken_links(self) -> list[str]:
+        """Photos that are links to nothing, which a listing leaves out. For a tree of a whole folder."""
+        listed, walk = {file.path for file in self.files}, os.walk(self.root.path) if self.root.is_local else ()
+        named = (f"{folder}/{name}".removeprefix(self._prefix) for folder, _, names in walk for name in names)
+        unlisted = (path for path in named if path not in listed and is_image(path) and not JUNK.search(path))
+        return sorted(path for path in unlisted if not (MASK.search(path) or (self.root / path).is_file()))
 
     def unsupported(self) -> list[str]:
         return [path for path, announced in self._unnamed.items() if not announced]

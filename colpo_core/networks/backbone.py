@@ -8,7 +8,7 @@ import numpy as np
 
 from colpo_core.errors import UserError
 from colpo_core.networks.descriptors import Descriptor, Pooled, selection
-from colpo_core.networks.hardware import Precision
+from colpo_core.networks.hardware import Precision, runnable_precision
 from colpo_core.networks.pooling import Map, cell_weights
 from colpo_core.networks.weights import Weights
 
@@ -71,8 +71,11 @@ class Backbone:
 
 
 def engine_for(weights: Weights, size: int, precision: Precision, device: str) -> Engine:
-    """OpenVINO on a CPU, which needs no torch once the network is converted. Otherwise torch."""
-    if device == "cpu":
+    """OpenVINO on a CPU, which needs no torch once the network is converted. Otherwise torch.
+
+    torch also emulates a half precision that the CPU lacks, for which OpenVINO would silently compute in fp32.
+    """
+    if device == "cpu" and runnable_precision(precision, device) == precision:
         from colpo_core.networks.graphs import Graph, graph_folder
         from colpo_core.networks.openvino_engine import OpenVinoEngine
 

@@ -37,8 +37,8 @@ class Feeder:
         """`remote` photos, on S3, are read on threads even where there is one core."""
         self.device, self.cores, self.batch = device, cores, CPU_BATCH if device == "cpu" else GPU_BATCH
         self._threads = _REMOTE_THREADS if remote else min(cores, _MOST_THREADS)
-        # On one core, decoding beside the network would only spoil its cache.
-        self._in_flight = 4 if device != "cpu" else min(self._threads, 2)
+        # A network keeps a few cores busy, and decoding beside it would only spoil its cache and delay Ctrl-C.
+        self._in_flight = 4 if device != "cpu" else 2 if remote or cores > _MOST_THREADS else 1
         self._processes: DecoderProcesses | None = None
         self._starting = threading.Lock()
 

@@ -197,6 +197,13 @@ def test_a_cpu_without_bf16_computes_in_fp32(monkeypatch):
     assert best_precision("cpu") == "fp32"
 
 
+def test_a_half_precision_that_the_cpu_lacks_is_emulated_and_not_passed_off_as_fp32(seeded, monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    weights = fetch_weights(seeded("resnet18"))
+    half, exact = (Backbone(weights, 64, one).pool(photos(64, 1))[-1].gap for one in ("bf16", "fp32"))
+    assert 1e-4 < np.linalg.norm(half - exact) / np.linalg.norm(exact) < 0.05
+
+
 def test_running_out_of_memory_halves_the_batch(seeded):
     backbone, pixels = in_torch(fetch_weights(seeded("resnet18")), 64), photos(64, 7)
     expected, network = backbone.pool(pixels)[-1].gap, backbone.engine.network

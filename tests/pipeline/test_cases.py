@@ -147,3 +147,17 @@ def test_unstated_views_are_recognised_in_training_and_in_batches(copied, visits
     assert [row["probabilities"] for row in cases] == [
         pytest.approx(row["case_probabilities"], abs=1e-5) for row in colpo("sql", f"{query} ORDER BY 1", *where)
     ]
+
+
+def test_a_broken_link_or_a_placeholder_gets_a_reason_and_costs_no_other_photo(trained, sheet, tmp_path, colpo):
+    (folder := tmp_path / "visit").mkdir()
+    (folder / "a.jpg").symlink_to(min(sheet.parent.rglob("*.jpg")))
+    (folder / "b.jpg").symlink_to(tmp_path / "gone.jpg")
+    (folder / ".c.jpg.icloud").touch()
+    for given, absent in (([folder], 2), ([folder / "a.jpg", folder / "b.jpg"], 1)):
+        answers = colpo("predict", "clinic-finding", *given, "--workspace", trained[0])
+        assert [one["label"] is None and "not there" in one["reason"] for one in answers] == [False, *[True] * absent]
+    where = ["--workspace", tmp_path / "workspace"]
+    colpo("ingest", folder, "--each-image-a-patient", *where)
+    rejected = colpo("sql", "SELECT path FROM rejected WHERE reason LIKE '%link%'", *where)
+    assert rejected == [{"path": "b.jpg"}]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from colpo_core.cohorts.files import Images, image_files
+from colpo_core.cohorts.files import Images, image_files, read_image
 from colpo_core.datasets.words import quoted, value_key
 from colpo_core.errors import UserError
 from colpo_core.explanations.frame import Frame, file_name
@@ -87,7 +87,7 @@ def _explain_file(
     folder: Location,
 ) -> Iterator[Explanation]:
     try:
-        data = file.read()
+        data = read_image(file)
         frame = Frame.of(data, classifier)
     except (BadImage, OSError) as error:
         yield from (Explanation(path, method.name, reason=str(error)) for method in methods)

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
-from colpo_core.cohorts.files import ImageFile, Images, described_files
+from colpo_core.cohorts.files import ImageFile, Images, described_files, read_image
 from colpo_core.datasets.rows import Options
 from colpo_core.datasets.words import column_name, few
 from colpo_core.errors import UserError
@@ -75,7 +76,7 @@ def predict(
 def _contents(files: Sequence[ImageFile]) -> Iterator[Photo]:
     with progress(len(files), "Predicting") as bar:
         for file in files:
-            yield UserError(file.fault) if file.fault else file.location.read
+            yield UserError(file.fault) if file.fault else partial(read_image, file.location)
             bar.update()
 
 
