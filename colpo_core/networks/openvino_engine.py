@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from colpo_core.networks.openvino_library import CORE, ov
 from colpo_core.networks.quantised import quantise
 from colpo_core.networks.weights import Range
 
-_HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
+_HINTS = {"fp32": "f32", "bf16": "bf16", "int8": "f32"}
 _MANY = 8  # images
 _MOST_STREAMS = 16
 
-_Compiled = tuple[
-    ov.CompiledModel, list[str], int
-]  # with the names of its outputs, and the images that it takes at once
+
+class _Compiled(NamedTuple):
+    model: ov.CompiledModel
+    outputs: list[str]
+    streams: int  # images that it takes at once
 
 
 class OpenVinoEngine:
@@ -71,4 +74,5 @@ class OpenVinoEngine:
             "ENABLE_HYPER_THREADING": True,
             "ENABLE_CPU_PINNING": False,  # every worker would pin itself to the same cores
         }
-        return CORE.compile_model(self.graph.filled(model, [*kept.values()]), "CPU", settings), [*kept], streams
+        compiled = CORE.compile_model(self.graph.filled(model, [*kept.values()]), "CPU", settings)
+        return _Compiled(compiled, [*kept], streams)

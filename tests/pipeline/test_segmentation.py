@@ -1,10 +1,12 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 import colpo_core
@@ -12,6 +14,7 @@ from colpo_core.errors import UserError
 from colpo_core.imaging.resize import resize
 from colpo_core.imaging.synthetic import synthetic_photo
 from colpo_core.models.saving import decode_state
+from colpo_core.models.segmentation import patch_features
 from colpo_core.recipes.loading import load_recipe
 from colpo_core.registry.loading import open_model
 from colpo_core.store.runs import fold_file, read_run
@@ -90,3 +93,11 @@ def test_what_cannot_be_learned_is_refused(lesions, small_recipe, settings, wher
     with pytest.raises(UserError, match=message):
         chosen = load_recipe(small_recipe, settings)
         colpo_core.train("clinic", target="lesion_mask", recipe=chosen, where=where, workspace=lesions[0])
+
+
+@pytest.mark.parametrize("side", [3, 7, 16, 28, 112])
+def test_blocks_are_resized_as_torch_did_for_the_models_of_format_1(side):
+    block = np.random.default_rng(0).normal(size=(2, 3, side, side)).astype(np.float32)
+    patches, _ = patch_features(SimpleNamespace(blocks=lambda _: [(block, None)]), np.zeros((2, 224, 224, 3)))
+    expected = torch.nn.functional.interpolate(torch.tensor(block), 16, mode="bilinear", antialias=True)
+    np.testing.assert_allclose(patches, expected.permute(0, 2, 3, 1), atol=1e-5)
