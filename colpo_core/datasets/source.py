@@ -33,11 +33,11 @@ def read_source(source: Location, options: Options, workspace: Location | None =
     else:
         cause = "is one image" if source.is_file() else "does not exist"
         raise UserError(f"{source} {cause}. Give a folder of images, or a sheet with a path column.")
-    for path in tree.placeholders:
+    absent = dict.fromkeys(tree.placeholders, PLACEHOLDER)
+    absent |= dict.fromkeys(tree.broken_links() if source.is_folder() else (), BROKEN_LINK)
+    for path, reason in absent.items():
         if source.is_folder() or path in listing.left_out:
-            listing.left_out[path] = listing.left_out.get(path, LeftOut(""))._replace(reason=PLACEHOLDER)
-    for path in tree.broken_links() if source.is_folder() else ():
-        listing.left_out[path] = listing.left_out.get(path, LeftOut(""))._replace(reason=BROKEN_LINK)
+            listing.left_out[path] = listing.left_out.get(path, LeftOut(""))._replace(reason=reason)
     if options.needs_patients and not listing.masks_are_outlines:
         attach_outlines(listing, tree, options)
     listing.photos.sort(key=lambda photo: photo.path)

@@ -18,7 +18,7 @@ from colpo_core.models.screening import Looks
 from colpo_core.networks.backbone import Backbone
 from colpo_core.networks.batch import Batch
 from colpo_core.networks.descriptors import Descriptor, Pooling, selected
-from colpo_core.networks.hardware import Precision, best_precision
+from colpo_core.networks.hardware import Precision, network_precision
 from colpo_core.networks.weights import Weights
 from colpo_core.networks.wide_shots import crop_wide_shots
 
@@ -149,10 +149,9 @@ def frozen_backbones(
     weights: tuple[Weights, ...], size: int, device: str, precision: Precision
 ) -> tuple[Backbone, ...]:
     """The models of a run's folds differ only in their heads, and share these."""
-    others = best_precision(device) if precision == "int8" else precision
 
     def load(one: Weights) -> Backbone:
-        backbone = Backbone(one, size, "int8" if one.ranges else others, device)
+        backbone = Backbone(one, size, network_precision(precision, bool(one.ranges), device), device)
         backbone.engine.warm_up()
         return backbone
 

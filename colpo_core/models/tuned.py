@@ -11,7 +11,7 @@ from colpo_core.datasets.words import counted
 from colpo_core.evaluation.target import Target
 from colpo_core.models.classifier import network_name
 from colpo_core.models.pooled import PooledClassifier
-from colpo_core.networks.hardware import best_precision
+from colpo_core.networks.hardware import network_precision
 
 if TYPE_CHECKING:
     from colpo_core.networks.backbone import Backbone
@@ -37,7 +37,7 @@ class TunedClassifier(PooledClassifier):
         (device, precision), weights = self.placement(), self.weights[-1]
         tensors = {name.removeprefix(TUNED): value for name, value in self.state.items() if name.startswith(TUNED)}
         named = replace(weights, name=f"tuned {weights.name}", ranges=())
-        precision = best_precision(device) if precision == "int8" else precision
+        precision = network_precision(precision, False, device)
         return tuned_backbone(named, self.preprocessing.size, precision, device, tensors)
 
     @classmethod

@@ -25,6 +25,13 @@ def runnable_precision(trained_in: Precision, device: str) -> Precision:
     return "fp32" if trained_in in HALF_PRECISIONS and trained_in != best_precision(device) else trained_in
 
 
+def network_precision(asked: Precision, quantised: bool, device: str) -> Precision:
+    """The precision of one network among several. Under int8, one with no ranges runs in the device's fastest."""
+    if quantised:
+        return "int8"
+    return best_precision(device) if asked == "int8" else asked
+
+
 def local_device() -> str:
     """The device of a process that Ray did not place."""
     if not any(Path(driver).exists() for driver in ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")):

@@ -6,23 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from colpo_core.networks.feeder import CPU_BATCH, GPU_BATCH
 from colpo_core.networks.hardware import DTYPES, Precision
 from colpo_core.networks.memory import is_out_of_memory
 from colpo_core.networks.pooled_stages import PooledStages
 from colpo_core.networks.speedups import forbid_tf32
 from colpo_core.networks.timm_models import fold_batch_norm
 
-_GPU_BATCH = 256
-_CPU_BATCH = 4  # for each thread: more than this and the activations fall out of the cache
+_IMAGES_FOR_A_THREAD = 4  # more than this and the activations fall out of the cache
 
 
 class TorchEngine:
     def __init__(self, network: PooledStages, size: int, precision: Precision, device: str) -> None:
         forbid_tf32()
-        self.device, self.batch = (
-            device,
-            min(_CPU_BATCH * torch.get_num_threads(), 32) if device == "cpu" else _GPU_BATCH,
-        )
+        self.device = device
+        self.batch = min(_IMAGES_FOR_A_THREAD * torch.get_num_threads(), CPU_BATCH) if device == "cpu" else GPU_BATCH
         self.network, network.dtype = network.to(device), getattr(torch, DTYPES[precision])
         if not network.stages.layers:
             network.stages.network = fold_batch_norm(network.stages.network)

@@ -154,6 +154,14 @@ def test_a_pickled_file_runs_where_the_cache_cannot_be_written(seeded, monkeypat
     np.testing.assert_allclose(backbone.pool(pixels)[-1].gap, expected, atol=1e-4)
 
 
+def test_int8_gives_the_first_papers_descriptor(tmp_path):
+    weights, pixels = fetch_weights("resnet50.tv_in1k"), photos(96)
+    ours = np.hstack(
+        selected(Backbone(quantised(open_workspace(tmp_path), weights, 96), 96, "int8").pool(pixels), "cbf")
+    )
+    assert least_cosine(ours, plain_cbf(plain_blocks(weights, pixels))) > 0.99
+
+
 def test_int8_is_measured_once(seeded, tmp_path, monkeypatch):
     workspace, weights = open_workspace(tmp_path), fetch_weights(seeded("resnet18"))
     first = quantised(workspace, weights, 96)

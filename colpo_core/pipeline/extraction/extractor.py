@@ -22,7 +22,7 @@ from colpo_core.networks.backbone import Backbone, join
 from colpo_core.networks.batch import Batch
 from colpo_core.networks.descriptors import Pooled
 from colpo_core.networks.feeder import feeder_for
-from colpo_core.networks.hardware import Precision, best_precision
+from colpo_core.networks.hardware import Precision, network_precision
 from colpo_core.networks.weights import Weights
 from colpo_core.networks.wide_shots import crop_wide_shots
 from colpo_core.pipeline.compute.placement import Shipped, limit_threads
@@ -107,8 +107,8 @@ class Extractor:
         loaded: dict[tuple[Weights, int, Precision], Backbone] = {}
 
         def backbone(weights: Shipped, one: FeatureSet) -> Backbone:
-            unquantised = best_precision(device) if one.precision == "int8" else one.precision
-            key = weights.weights, one.preprocessing.size, "int8" if weights.weights.ranges else unquantised
+            precision = network_precision(one.precision, bool(weights.weights.ranges), device)
+            key = weights.weights, one.preprocessing.size, precision
             if key not in loaded:
                 loaded[key] = Backbone(weights.here(), *key[1:], device)
             return loaded[key]
